@@ -251,8 +251,7 @@ typedef struct lw_interface {
     uint32_t group_size;     /* invocations in a group; 0 in C, where one call does it all */
     uint32_t group_elements; /* elements that a group computes */
     uint32_t uniform_bytes;  /* 0 in OpenCL and C */
-    uint32_t
-        array_multiple; /* a dense array's buffer has room for a multiple of so many elements */
+    uint32_t array_multiple; /* a dense array's buffer holds a multiple of so many elements */
 } lw_interface;
 
 /* Describes the WGSL, HLSL, OpenCL or C kernel that lw_emit prints for the same arguments. */

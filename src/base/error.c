@@ -20,3 +20,12 @@ lw_status lw_fail(lw_status status, const char *format, ...) {
     va_end(arguments);
     return status;
 }
+
+lw_status lw_check_struct_size(const char *type, size_t given, size_t known) {
+    if (given == known) {
+        return LW_OK;
+    }
+    return lw_fail(LW_ERROR_VALUE, "set the size of %s to its sizeof, %zu, not %zu%s", type, known,
+                   given,
+                   given > known ? "; is the header newer than Lanewise " LW_VERSION "?" : "");
+}

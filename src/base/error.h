@@ -18,4 +18,7 @@
 LW_PRINTF(2) lw_status lw_fail(lw_status status, const char *format, ...);
 lw_status lw_fail_with_list(lw_status status, const char *format, va_list arguments);
 
+/* Checks the `size` that starts a caller's struct. A larger one has fields that we would ignore. */
+lw_status lw_check_struct_size(const char *type, size_t given, size_t known);
+
 #endif

@@ -10,9 +10,11 @@ static lw_allocator host;
 static atomic_bool has_allocated;
 
 lw_status lw_set_allocator(const lw_allocator *allocator) {
-    if (!allocator || allocator->size < sizeof host || !allocator->allocate ||
-        !allocator->release) {
-        return lw_fail(LW_ERROR_VALUE, "an allocator needs its size, allocate and release set");
+    if (allocator && lw_check_struct_size("lw_allocator", allocator->size, sizeof host) != LW_OK) {
+        return LW_ERROR_VALUE;
+    }
+    if (!allocator || !allocator->allocate || !allocator->release) {
+        return lw_fail(LW_ERROR_VALUE, "an allocator needs allocate and release set");
     }
     if (atomic_load(&has_allocated)) {
         return lw_fail(LW_ERROR_VALUE, "set the allocator before any other call of the library");

@@ -41,8 +41,8 @@ static bool is_source(lw_target target) {
 
 static void check_request(Arena *arena, const Emission *job) {
     const lw_emit_options *options = job->options;
-    if (options->size < sizeof *options) {
-        lw_throw(arena, LW_ERROR_VALUE, "set the options' size to sizeof(lw_emit_options)");
+    if (lw_check_struct_size("lw_emit_options", options->size, sizeof *options) != LW_OK) {
+        lw_rethrow(arena, LW_ERROR_VALUE);
     }
     if ((unsigned)options->target > LW_TARGET_C) {
         lw_throw(arena, LW_ERROR_VALUE, "%d is not a target", (int)options->target);

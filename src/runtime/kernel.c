@@ -232,8 +232,8 @@ static void parse(Arena *arena, void *context) {
 }
 
 static lw_status check_options(const lw_options *options) {
-    if (options->size < sizeof *options) {
-        return lw_fail(LW_ERROR_VALUE, "set the options' size to sizeof(lw_options)");
+    if (lw_check_struct_size("lw_options", options->size, sizeof *options) != LW_OK) {
+        return LW_ERROR_VALUE;
     }
     if (options->mode != LW_STRICT && options->mode != LW_FAST) {
         return lw_fail(LW_ERROR_VALUE, "%d is not a mode", (int)options->mode);

@@ -60,8 +60,11 @@ lw_status lw_set_threads(int count) {
 }
 
 lw_status lw_set_scheduler(const lw_scheduler *scheduler) {
-    if (scheduler && (scheduler->size < sizeof host || !scheduler->run)) {
-        return lw_fail(LW_ERROR_VALUE, "a scheduler needs its size and run set");
+    if (scheduler && lw_check_struct_size("lw_scheduler", scheduler->size, sizeof host) != LW_OK) {
+        return LW_ERROR_VALUE;
+    }
+    if (scheduler && !scheduler->run) {
+        return lw_fail(LW_ERROR_VALUE, "a scheduler needs run set");
     }
     host = scheduler ? *scheduler : (lw_scheduler){0};
     return LW_OK;

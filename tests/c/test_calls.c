@@ -111,7 +111,7 @@ static void bad_arguments_are_refused(void **state) {
     assert_refused(lw_plan_create(kernel, arrays, 2, arrays, 1, NULL), LW_ERROR_VALUE, "NULL");
     assert_refused(lw_emit(kernel, arrays, 2, NULL, NULL), LW_ERROR_VALUE, "NULL");
     assert_refused(lw_set_threads(-1), LW_ERROR_VALUE, "not -1");
-    assert_refused(lw_set_scheduler(&(lw_scheduler){0}), LW_ERROR_VALUE, "size and run");
+    assert_refused(lw_set_scheduler(&(lw_scheduler){0}), LW_ERROR_VALUE, "size of lw_scheduler");
     assert_null(lw_input_name(kernel, 2));
     lw_kernel_free(kernel);
 
