@@ -82,6 +82,7 @@ coefficients:
 	python3 tools/sollya/check.py $(ARGS)
 
 bench: test-tools
+	@tools/setup.sh bench
 	$(PYTHON) -m pip install --quiet '.[bench]'
 	$(PYTHON) -m bench $(ARGS)
 

@@ -63,11 +63,14 @@ bochs)
 nehalem)
     install_packages qemu-user
     ;;
+bench)
+    install_packages libsleef-dev
+    ;;
 coefficients)
     install_packages sollya python3
     ;;
 *)
-    echo "usage: $0 demo|test|lint|aarch64-linux|x86_64-windows|bochs|nehalem|coefficients" >&2
+    echo "usage: $0 demo|test|lint|aarch64-linux|x86_64-windows|bochs|nehalem|bench|coefficients" >&2
     exit 2
     ;;
 esac
