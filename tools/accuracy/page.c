@@ -3,11 +3,36 @@
 #include "hlsl.h"
 #include "judge.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+/* A table shows one kind of number, in its two widths. The 16-bit types are only summed up. */
+typedef struct Table {
+    const char *title;
+    lw_dtype dtypes[2];
+} Table;
+
+static const Table TABLES[] = {{"Real function", {LW_FLOAT32, LW_FLOAT64}},
+                               {"Complex function", {LW_COMPLEX64, LW_COMPLEX128}}};
+
+/* Each column is a device, type and mode, and is given by a row that has them. */
+enum { MAX_COLUMNS = 32 };
+typedef struct Columns {
+    const Row *rows[MAX_COLUMNS];
+    int count;
+} Columns;
+
 static const char *field(const Row *row, Field name) {
     return row->fields[name].chars;
+}
+
+static double number(const Row *row, Field name) {
+    return strtod(field(row, name), NULL);
+}
+
+static bool has_dtype(const Row *row, lw_dtype dtype) {
+    return field_is(row, DTYPE, lw_dtype_name(dtype));
 }
 
 static bool is_bounded(const Row *row) {
@@ -15,158 +40,158 @@ static bool is_bounded(const Row *row) {
     return parse_bound(field(row, BOUND), &bound) && is_numeric(bound);
 }
 
-/* The strict and fast rows of one device, call and type. Either may be missing. */
-typedef struct Entry {
-    const Row *modes[2];
-    const Row *either;
-} Entry;
-
-static Entry find_entry(const Record *record, const Row *row, lw_dtype dtype) {
-    Row key = *row;
-    set_field(&key, DTYPE, lw_dtype_name(dtype));
-    set_field(&key, MODE, "strict");
-    const Row *strict = find_row(record, &key);
-    set_field(&key, MODE, "fast");
-    const Row *fast = find_row(record, &key);
-    return (Entry){{strict, fast}, strict ? strict : fast};
-}
-
-static bool has_fault(const Row *row) {
-    return row && !field_is(row, ERROR, "0");
-}
-
-/* The rows of one device. A shader has no strict mode. */
-static lw_mode first_mode(const Record *record) {
-    for (size_t i = 0; i < record->count; i++) {
-        if (field_is(&record->rows[i], MODE, "strict")) {
-            return LW_STRICT;
-        }
-    }
-    return LW_FAST;
-}
-
-/* A fault in an exact function is listed in full, like a bounded error. */
-static bool needs_detail(const Record *record, Entry entry) {
-    for (lw_mode mode = first_mode(record); mode <= LW_FAST; mode++) {
-        if (!entry.modes[mode] || is_bounded(entry.modes[mode]) || has_fault(entry.modes[mode])) {
-            return true;
-        }
-    }
-    return false;
-}
-
-static void print_mode(FILE *file, const Row *row) {
-    if (!row) {
-        fputs(" not swept | | |", file);
-        return;
-    }
+static bool is_held(const Row *row) {
     Bound bound;
-    bool held =
-        parse_bound(field(row, BOUND), &bound) && strtod(field(row, ERROR), NULL) < bound.limit;
-    fputc(' ', file);
-    for (const char *c = field(row, BOUND); *c; c++) {
-        fprintf(file, *c == '|' ? "\\%c" : "%c", *c);
-    }
-    fprintf(file, " | %s%s | `%s` |", field(row, ERROR), held ? "" : " **broken**",
-            field(row, WORST));
+    return parse_bound(field(row, BOUND), &bound) && number(row, ERROR) < bound.limit;
 }
 
-static void print_details(FILE *file, const Record *record, const Row *call) {
-    for (lw_dtype dtype = LW_BOOL; dtype <= LW_COMPLEX128; dtype++) {
-        Entry entry = find_entry(record, call, dtype);
-        if (entry.either && needs_detail(record, entry)) {
-            fprintf(file, "| `%s` | %s | %s |", field(call, CALL), lw_dtype_name(dtype),
-                    field(entry.either, INPUTS));
-            for (lw_mode mode = first_mode(record); mode <= LW_FAST; mode++) {
-                print_mode(file, entry.modes[mode]);
-            }
-            fputc('\n', file);
+/* The end of the run of rows that share a field with row `first`. */
+static size_t end_of_run(const Record *record, size_t first, Field name) {
+    size_t end = first;
+    while (end < record->count &&
+           field_is(&record->rows[end], name, field(&record->rows[first], name))) {
+        end++;
+    }
+    return end;
+}
+
+/* ---- A line for each device ---- */
+
+static bool is_worse_half(const Row *row, const Row *worst) {
+    return (has_dtype(row, LW_FLOAT16) || has_dtype(row, LW_BFLOAT16)) && is_bounded(row) &&
+           (!worst || number(row, ERROR) > number(worst, ERROR));
+}
+
+static void print_device(FILE *file, const Row *rows, size_t count) {
+    size_t swept = 0;
+    size_t broken = 0;
+    double fewest = INFINITY;
+    const Row *half = NULL;
+    for (const Row *row = rows; row < rows + count; row++) {
+        bool all = field_is(row, INPUTS, "all");
+        swept += all;
+        broken += !is_held(row);
+        fewest = all ? fewest : fmin(fewest, number(row, INPUTS));
+        half = is_worse_half(row, half) ? row : half;
+    }
+    fprintf(file, "| `%s` | %zu | %zu | %zu", field(rows, DEVICE), broken, swept, count - swept);
+    if (swept < count) {
+        fprintf(file, ", of %.0f inputs or more", fewest);
+    }
+    fputs(" |", file);
+    if (half) {
+        fprintf(file, " %s, in %s %s `%s`", field(half, ERROR), field(half, MODE),
+                field(half, DTYPE), field(half, CALL));
+    }
+    fputs(" |\n", file);
+}
+
+static void print_devices(FILE *file, const Record *record) {
+    fputs("\n| Device | Failed checks | Checks of every input | Checks of a sample |"
+          " Worst 16-bit error |\n|---|--:|--:|---|---|\n",
+          file);
+    for (size_t first = 0, end = 0; first < record->count; first = end) {
+        end = end_of_run(record, first, DEVICE);
+        print_device(file, &record->rows[first], end - first);
+    }
+}
+
+static void print_failures(FILE *file, const Record *record) {
+    for (const Row *row = record->rows; row < record->rows + record->count; row++) {
+        if (!is_held(row)) {
+            fprintf(file, "\n**Broken:** %s %s `%s` on `%s` has an error of %s at `%s`.\n",
+                    field(row, MODE), field(row, DTYPE), field(row, CALL), field(row, DEVICE),
+                    field(row, ERROR), field(row, WORST));
         }
     }
 }
 
-/* Lists the faultless types that were swept, or else sampled. Returns one of their rows. */
-static const Row *list_exact(const Record *record, const Row *call, bool swept, Text *list) {
-    const Row *fewest = NULL;
-    *list = (Text){""};
-    for (lw_dtype dtype = LW_BOOL; dtype <= LW_COMPLEX128; dtype++) {
-        Entry entry = find_entry(record, call, dtype);
-        if (!entry.either || needs_detail(record, entry) ||
-            field_is(entry.either, INPUTS, "all") != swept) {
-            continue;
-        }
-        size_t length = strlen(list->chars);
-        snprintf(list->chars + length, TEXT_SIZE - length, "%s%s", fewest ? ", " : "",
-                 lw_dtype_name(dtype));
-        if (!fewest ||
-            strtod(field(entry.either, INPUTS), NULL) < strtod(field(fewest, INPUTS), NULL)) {
-            fewest = entry.either;
-        }
-    }
-    return fewest;
-}
+/* ---- A line for each function that has a numeric bound ---- */
 
-static void print_summary(FILE *file, const Record *record, const Row *call) {
-    Text swept_types;
-    Text sampled_types;
-    const Row *swept = list_exact(record, call, true, &swept_types);
-    const Row *sampled = list_exact(record, call, false, &sampled_types);
-    if (swept || sampled) {
-        fprintf(file, "| `%s` | %s | %s | %s | %s |\n", field(call, CALL),
-                field(swept ? swept : sampled, BOUND), swept_types.chars, sampled_types.chars,
-                sampled ? field(sampled, INPUTS) : "");
-    }
-}
-
-static void for_each_call(FILE *file, const Record *record,
-                          void (*print)(FILE *, const Record *, const Row *)) {
-    for (size_t i = 0; i < record->count; i++) {
-        if (i == 0 || !field_is(&record->rows[i], CALL, field(&record->rows[i - 1], CALL))) {
-            print(file, record, &record->rows[i]);
+static void add_column(Columns *columns, const Row *rows, size_t count, lw_dtype dtype,
+                       const char *mode) {
+    for (const Row *row = rows; row < rows + count && columns->count < MAX_COLUMNS; row++) {
+        if (has_dtype(row, dtype) && field_is(row, MODE, mode) && is_bounded(row)) {
+            columns->rows[columns->count++] = row;
+            return;
         }
     }
 }
 
-static bool has_exact_rows(const Record *record) {
-    for (size_t i = 0; i < record->count; i++) {
-        if (!is_bounded(&record->rows[i])) {
-            return true;
+static Columns find_columns(const Record *record, const Table *table) {
+    Columns columns = {0};
+    for (size_t first = 0, end = 0; first < record->count; first = end) {
+        end = end_of_run(record, first, DEVICE);
+        for (size_t i = 0; i < 2; i++) {
+            add_column(&columns, &record->rows[first], end - first, table->dtypes[i], "strict");
+            add_column(&columns, &record->rows[first], end - first, table->dtypes[i], "fast");
         }
     }
-    return false;
+    return columns;
 }
 
-static void print_device(FILE *file, const Record *record) {
-    const char *device = field(record->rows, DEVICE);
-    fprintf(file, "\n### Bounded functions on `%s`\n\n", device);
-    bool has_strict = first_mode(record) == LW_STRICT;
-    fprintf(file, "| Function | Type | Inputs |%s Fast bound | Worst | At |\n",
-            has_strict ? " Strict bound | Worst | At |" : "");
-    fprintf(file, "|---|---|---|%s---|---|---|\n", has_strict ? "---|---|---|" : "");
-    for_each_call(file, record, print_details);
-    if (!has_exact_rows(record)) {
+/* The table's first call after `previous` in the alphabet, or NULL. */
+static const char *next_call(const Record *record, const Table *table, const char *previous) {
+    const char *next = NULL;
+    for (const Row *row = record->rows; row < record->rows + record->count; row++) {
+        const char *call = field(row, CALL);
+        if ((has_dtype(row, table->dtypes[0]) || has_dtype(row, table->dtypes[1])) &&
+            is_bounded(row) && strcmp(call, previous) > 0 && (!next || strcmp(call, next) < 0)) {
+            next = call;
+        }
+    }
+    return next;
+}
+
+static void print_heading(FILE *file, const Table *table, const Columns *columns) {
+    fprintf(file, "\n| %s |", table->title);
+    for (int i = 0; i < columns->count; i++) {
+        const Row *row = columns->rows[i];
+        if (!field_is(row, DEVICE, "cpu")) {
+            fprintf(file, " `%s`", field(row, DEVICE));
+        }
+        fprintf(file, " %s %s |", field(row, DTYPE), field(row, MODE));
+    }
+    fputs("\n|---|", file);
+    for (int i = 0; i < columns->count; i++) {
+        fputs("--:|", file);
+    }
+    fputc('\n', file);
+}
+
+static void print_call(FILE *file, const Record *record, const Columns *columns, const char *call) {
+    fprintf(file, "| `%s` |", call);
+    for (int i = 0; i < columns->count; i++) {
+        Row key = *columns->rows[i];
+        set_field(&key, CALL, call);
+        const Row *row = find_row(record, &key);
+        if (row) {
+            fprintf(file, " %s", field(row, is_bounded(row) || !is_held(row) ? ERROR : BOUND));
+        }
+        fputs(" |", file);
+    }
+    fputc('\n', file);
+}
+
+static void print_table(FILE *file, const Record *record, const Table *table) {
+    Columns columns = find_columns(record, table);
+    if (columns.count == 0) {
         return;
     }
-    fprintf(file, "\n### Exact functions and formulas on `%s`\n\n", device);
-    fprintf(file, "Every result was right%s.\n\n", has_strict ? ", in both modes" : "");
-    fputs("| Function | Bound | All inputs of | A sample of | Inputs in each sample, at least |\n"
-          "|---|---|---|---|---|\n",
-          file);
-    for_each_call(file, record, print_summary);
+    print_heading(file, table, &columns);
+    const char *call = "";
+    while ((call = next_call(record, table, call))) {
+        print_call(file, record, &columns, call);
+    }
 }
+
+/* ---- The page ---- */
 
 static void print_results(FILE *file, const Record *record) {
-    if (record->count == 0) {
-        fputs("\nNo sweep is on record.\n", file);
-    }
-    for (size_t first = 0; first < record->count;) {
-        Record part = {record->rows + first, 0};
-        while (first < record->count &&
-               field_is(&record->rows[first], DEVICE, field(part.rows, DEVICE))) {
-            first++;
-            part.count++;
-        }
-        print_device(file, &part);
+    print_devices(file, record);
+    print_failures(file, record);
+    for (size_t i = 0; i < sizeof TABLES / sizeof *TABLES; i++) {
+        print_table(file, record, &TABLES[i]);
     }
 }
 

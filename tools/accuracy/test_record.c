@@ -1,14 +1,31 @@
-/* The record merges by row, and the page keeps its text. The files go in the working directory. */
+/* The record merges by row, and the page keeps its text. */
 #include "page.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
 static const char RECORD[] = "test_record.tsv";
 static const char PAGE[] = "test_record.md";
+
+static char folder[] = P_tmpdir "/lanewise-record-XXXXXX";
+
+static int enter_folder(void **state) {
+    (void)state;
+    return mkdtemp(folder) ? chdir(folder) : -1;
+}
+
+/* This fails if a draft was left behind. */
+static int remove_folder(void **state) {
+    (void)state;
+    remove(RECORD);
+    remove(PAGE);
+    return rmdir(folder);
+}
 
 static void write_text(const char *path, const char *text) {
     FILE *file = fopen(path, "w");
@@ -47,9 +64,31 @@ static void a_new_result_replaces_only_its_row(void **state) {
     assert_holds(RECORD, "0.900", false);
     assert_holds(PAGE, "Prose.\n\n## Results\n", true);
     assert_holds(PAGE, "Stale", false);
-    assert_holds(PAGE, "| `exp(x)` | float32 | all | 1 ULP | 1.500 **broken** | `0x1p+1` |", true);
-    assert_holds(PAGE, "| `sin(x)` | float32 | all | 1 ULP | 0.700 | `0x1p+0` | not swept", true);
-    assert_holds(PAGE, "| `abs(x)` | exact |  | float64 | 100 |", true);
+    assert_holds(PAGE, "| `cpu` | 1 | 2 | 2, of 100 inputs or more | |", true);
+    assert_holds(PAGE, "float32 `exp(x)` on `cpu` has an error of 1.500 at `0x1p+1`", true);
+    assert_holds(PAGE, "| Real function | float32 strict |\n|---|--:|\n", true);
+    assert_holds(PAGE, "| `exp(x)` | 1.500 |\n| `sin(x)` | 0.700 |\n", true);
+    assert_holds(PAGE, "abs(x)", false);
+}
+
+static void devices_stand_side_by_side(void **state) {
+    (void)state;
+    write_text(RECORD, "cuda\tsin(x)\tfloat32\tfast\trelative 2e-5\t90\t1.00e-06\t0x1p+0\n"
+                       "cuda\tsin(x)\tfloat16\tfast\t1 ULP\tall\t0.500\t0x1p+0\n"
+                       "cuda\tcos(x)\tbfloat16\tfast\t1 ULP\tall\t0.600\t0x1p+0\n"
+                       "cuda\tsqrt(x)\tfloat32\tfast\texact\t80\t0\t-\n"
+                       "hlsl\tsqrt(x)\tfloat32\tfast\t7 ULP\t70\t1.250\t0x1p+1\n"
+                       "hlsl\tsqrt(z)\tcomplex64\tfast\t7 ULP\t70\t2.250\t0x1p+1\n");
+    write_text(PAGE, "\n## Results\n\n## Next\n");
+    Record record = {0};
+    assert_true(read_record(RECORD, &record) && write_page(PAGE, "Results", &record));
+    free_record(&record);
+
+    assert_holds(PAGE, "| 2, of 80 inputs or more | 0.600, in fast bfloat16 `cos(x)` |", true);
+    assert_holds(PAGE, "| `sin(x)` | 1.00e-06 | |\n| `sqrt(x)` | exact | 1.250 |\n", true);
+    assert_holds(PAGE, "| `hlsl` complex64 fast |\n|---|--:|\n| `sqrt(z)` | 2.250 |\n\n## Next",
+                 true);
+    assert_holds(PAGE, "Broken", false);
 }
 
 static void damaged_files_are_refused_and_kept(void **state) {
@@ -65,7 +104,8 @@ static void damaged_files_are_refused_and_kept(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_new_result_replaces_only_its_row),
+        cmocka_unit_test(devices_stand_side_by_side),
         cmocka_unit_test(damaged_files_are_refused_and_kept),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, enter_folder, remove_folder);
 }
