@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -104,7 +105,9 @@ def vector_form(library: str, name: str, out: Array, inputs: list[Array]) -> For
     return None
 
 
-def lanewise_form(mode: str, name: str, out: Array, inputs: list[Array]) -> Form:
+def lanewise_form(
+    mode: Literal["strict", "fast"], name: str, out: Array, inputs: list[Array]
+) -> Form:
     kernel = lanewise.compile(f"{name}({', '.join('xy'[: len(inputs)])})", mode=mode)
     return functools.partial(kernel, *inputs, out=out)
 
