@@ -5,36 +5,21 @@ round of its best form is reported.
 """
 
 import argparse
-import multiprocessing
 import os
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from typing import Any, TypeVar
 
 import lanewise
 
 from . import measure, report
 from .chains import CHAINS, Chain
+from .measure import run_confined
 from .peers import CONTESTANTS, OURS
-
-T = TypeVar("T")
+from .report import section
 
 SIZES = [16, 65_536, 30_000_000]
 THREADED_SIZE = 1_000_000
 """From here up a size runs on all threads, and below on one."""
 CALL_SIZE = 1000
 """Below this, the time of the whole call is reported."""
-
-
-def run_confined(threads: int, function: Callable[..., T], *arguments: Any) -> T:
-    """Runs a function in a new process that can use only this many cores."""
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, sorted(cores)[:threads])
-    try:
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            return pool.submit(function, *arguments).result()
-    finally:
-        os.sched_setaffinity(0, cores)
 
 
 def positive(text: str) -> int:
@@ -58,10 +43,6 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--rounds", type=positive, help="default: 5 on all threads, 25 on one")
     return parser.parse_args()
-
-
-def section(title: str, *paragraphs: str) -> None:
-    print("", f"## {title}", "", "\n\n".join(paragraphs), sep="\n", flush=True)
 
 
 def report_size(chains: list[Chain], size: int, options: argparse.Namespace) -> None:

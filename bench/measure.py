@@ -1,11 +1,15 @@
 """The measurements. Each runs in a process of its own, and gives its times in seconds."""
 
 import math
+import multiprocessing
+import os
 import sys
 import time
 import timeit
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +18,8 @@ from .peers import CONTESTANTS, OURS, jax_function, numpy_functions
 from .reduction_peers import reference
 from .tracing import ELEMENTARY, Form, define
 
+T = TypeVar("T")
+
 Times = dict[str, dict[str, float]]
 """By chain, then by contestant."""
 
@@ -21,6 +27,17 @@ TOLERANCES = {"bfloat16": 3e-2, "float32": 1e-4, "float64": 1e-10, "complex128":
 SHORTEST_SAMPLE = 0.005
 LONG_CALL = 0.3
 HOPELESS_RATIO = 2
+
+
+def run_confined(threads: int, function: Callable[..., T], *arguments: Any) -> T:
+    """Runs a function in a new process that can use only this many cores."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(cores)[:threads])
+    try:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            return pool.submit(function, *arguments).result()
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 @dataclass

@@ -39,6 +39,10 @@ def table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(map(line, [header, rule, *rows]))
 
 
+def section(title: str, *paragraphs: str) -> None:
+    print("", f"## {title}", "", "\n\n".join(paragraphs), sep="\n", flush=True)
+
+
 def describe_setup(peers: list[str]) -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     versions = [f"{name} {importlib.metadata.version(name)}" for name in ["lanewise", *peers]]
