@@ -10,7 +10,7 @@ export PTXAS = $(shell command -v ptxas || echo $(CURDIR)/$(VENV)/lib/*/site-pac
 # They run WGSL with the wgpu wheel's library, unless this names another.
 export LANEWISE_WGPU ?= $(shell echo $(CURDIR)/$(VENV)/lib/*/site-packages/wgpu/resources/libwgpu_native-release.so)
 
-.PHONY: demo test lint sanitize accuracy coefficients bench clean test-tools test-build package
+.PHONY: demo test lint sanitize accuracy coefficients reference bench clean test-tools test-build package
 .PHONY: test-aarch64 test-nehalem test-avx512 test-windows
 
 demo:
@@ -80,6 +80,12 @@ accuracy: test-build
 coefficients:
 	@tools/setup.sh coefficients
 	python3 tools/sollya/check.py $(ARGS)
+
+# The function reference and its plots, from the .lw files.
+reference: package
+	@tools/setup.sh reference
+	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" $(PYTHON) tools/reference/page.py >docs/functions.md
+	$(PYTHON) tools/reference/plots.py docs/plots
 
 bench: test-tools
 	@tools/setup.sh bench

@@ -66,11 +66,14 @@ nehalem)
 bench)
     install_packages libsleef-dev
     ;;
+reference)
+    install_python_packages gmpy2 matplotlib
+    ;;
 coefficients)
     install_packages sollya python3
     ;;
 *)
-    echo "usage: $0 demo|test|lint|aarch64-linux|x86_64-windows|bochs|nehalem|bench|coefficients" >&2
+    echo "usage: $0 demo|test|lint|aarch64-linux|x86_64-windows|bochs|nehalem|bench|coefficients|reference" >&2
     exit 2
     ;;
 esac
