@@ -42,6 +42,8 @@ PYTHONPATH="$work/site" "$python" -m pytest --numprocesses "$cores" --dist works
     tests/python/test_devices.py || status=1
 PYTHONPATH="$work/site" "$python" -m pytest --numprocesses "$cores" --dist worksteal "$@" \
     -k cuda tests/python/test_reduction*.py || status=1
+LANEWISE_BUILD="$work/build" PYTHONPATH="$work/site" "$python" -m pytest "$@" \
+    tests/python/test_manual.py::test_examples_on_a_gpu || status=1
 for check in $checks; do
     wait "$check" || status=1
 done
