@@ -8,7 +8,7 @@ option(LANEWISE_TESTS "Build the tests and the accuracy tool" OFF)
 option(LANEWISE_PYTHON "Build the Python extension" OFF)
 option(LANEWISE_DIGESTS "Build the digest check, which needs only the library" OFF)
 option(LANEWISE_PLATFORM_TESTS "Build the tests that need no other library, for any platform" OFF)
-option(LANEWISE_BENCH "Build the OpenCL and WebGPU benchmark" OFF)
+option(LANEWISE_BENCH "Build the benchmarks that are written in C" OFF)
 option(LANEWISE_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)

@@ -7,6 +7,7 @@ that a run needs only the peers that it names.
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import starmap
 from typing import Any, Literal
 
 import numpy as np
@@ -14,7 +15,7 @@ import numpy as np
 import lanewise
 
 from . import reduction_peers
-from .chains import Array, Problem, aligned_empty
+from .chains import Array, Chain, Problem, aligned_empty
 from .tracing import ELEMENTARY, Form, Function, Node, define, operations, trace
 
 
@@ -109,17 +110,26 @@ def numexpr_forms(problem: Problem, threads: int) -> Iterator[Form]:
 
 
 def numba_loop(problem: Problem) -> str:
-    """The text of a loop that applies `main` to each element."""
-    indices = ["i", "j"][: problem.out.ndim]
-    elements = [
-        f"{name}[{', '.join(indices[-np.ndim(value) :])}]" if np.ndim(value) else name
-        for name, value in problem.inputs.items()
-    ]
+    """The text of a loop that applies `main` to each element, in the output's order in memory."""
+    out = problem.out
+    axes = sorted(range(out.ndim), key=lambda axis: -abs(out.strides[axis]))
+
+    def element(name: str, value: Any) -> str:
+        extents = enumerate(np.shape(value), out.ndim - np.ndim(value))
+        indices = [f"i{axis}" if extent > 1 else "0" for axis, extent in extents]
+        return f"{name}[{', '.join(indices)}]" if indices else name
+
+    def loop(axis: int) -> str:
+        if axis == axes[0]:
+            return f"for i{axis} in prange(out.shape[{axis}]):"
+        # Whoever writes a loop over x, y and z spells out the 3, which lets it be unrolled.
+        extent = out.shape[axis] if out.shape[axis] <= 4 else f"out.shape[{axis}]"
+        return f"for i{axis} in range({extent}):"
+
     lines = [
         f"def loop(out, {', '.join(problem.inputs)}):",
-        "for i in prange(out.shape[0]):",
-        *["for j in range(out.shape[1]):"] * (problem.out.ndim - 1),
-        f"out[{', '.join(indices)}] = main({', '.join(elements)})",
+        *map(loop, axes),
+        f"{element('out', out)} = main({', '.join(starmap(element, problem.inputs.items()))})",
     ]
     return "\n".join("    " * depth + line for depth, line in enumerate(lines))
 
@@ -149,16 +159,23 @@ def numba_forms(problem: Problem, threads: int) -> Iterator[Form]:
     yield from map(form, [False, True])
 
 
-def jax_function(problem: Problem) -> tuple[Function, list[Any]]:
-    """The chain, not yet compiled, and its inputs as JAX arrays."""
+def jax_chain(chain: Chain) -> Function:
     import jax
 
     jax.config.update("jax_enable_x64", True)
     functions = {name: getattr(jax.numpy, name) for name in ELEMENTARY}
     functions |= {"fmax": jax.numpy.maximum, "fmin": jax.numpy.minimum, "silu": jax.nn.silu}
     functions |= {"erf": jax.lax.erf, "erfc": jax.lax.erfc, **reduction_peers.jax_functions()}
+    return define(chain, functions)
+
+
+def jax_function(problem: Problem) -> tuple[Function, list[Any]]:
+    """The chain, not yet compiled, and its inputs as JAX arrays."""
+    import jax
+
+    function = jax_chain(problem.chain)
     inputs = [jax.device_put(np.asarray(x, problem.out.dtype)) for x in problem.inputs.values()]
-    return define(problem.chain, functions), jax.block_until_ready(inputs)
+    return function, jax.block_until_ready(inputs)
 
 
 def jax_forms(problem: Problem, threads: int) -> Iterator[Form]:
@@ -189,6 +206,8 @@ def torch_forms(problem: Problem, threads: int) -> Iterator[Form]:
             return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
         return torch.from_numpy(array)
 
+    if any(stride < 0 for x in problem.inputs.values() for stride in np.asarray(x).strides):
+        return  # A tensor has no negative strides.
     torch.set_num_threads(threads)
     torch.compiler.reset()  # Else it stops compiling after a few versions of `store`.
     functions = {name: getattr(torch, name) for name in [*ELEMENTARY, "erf", "erfc"]}
