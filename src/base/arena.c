@@ -1,13 +1,16 @@
 #include "base/arena.h"
 
-#include <stdbool.h>
-#include <string.h>
+#include <setjmp.h>
 
 #include "base/memory.h"
 
-/* Blocks stay below malloc's threshold for mapping fresh pages, whose faults would cost more than
- * a small compilation does. */
-enum { SMALLEST_BLOCK = 2048, LARGEST_BLOCK = 65536, SMALLEST_LIST = 4, ALIGNMENT = 8 };
+/* Small blocks fit the gaps that earlier arenas have left, and so touch few fresh pages. */
+enum { SMALLEST_BLOCK = 2048, LARGEST_BLOCK = 8192 };
+
+typedef struct Escape {
+    jmp_buf place;
+    volatile lw_status status;
+} Escape;
 
 typedef struct ArenaBlock {
     struct ArenaBlock *previous;
@@ -15,21 +18,20 @@ typedef struct ArenaBlock {
 } ArenaBlock;
 
 lw_status lw_try(Arena *arena, void (*work)(Arena *arena, void *context), void *context) {
-    jmp_buf escape;
-    jmp_buf *outer = arena->escape;
+    Escape escape;
+    Escape *outer = arena->escape;
+    escape.status = LW_OK;
     arena->escape = &escape;
-    if (setjmp(escape) != 0) {
-        arena->escape = outer;
-        return arena->thrown;
+    if (setjmp(escape.place) == 0) {
+        work(arena, context);
     }
-    work(arena, context);
     arena->escape = outer;
-    return LW_OK;
+    return escape.status;
 }
 
 void lw_rethrow(Arena *arena, lw_status status) {
-    arena->thrown = status;
-    longjmp(*arena->escape, 1);
+    arena->escape->status = status;
+    longjmp(arena->escape->place, 1);
 }
 
 void lw_throw(Arena *arena, lw_status status, const char *format, ...) {
@@ -38,6 +40,28 @@ void lw_throw(Arena *arena, lw_status status, const char *format, ...) {
     lw_fail_with_list(status, format, arguments);
     va_end(arguments);
     lw_rethrow(arena, status);
+}
+
+typedef struct ScratchJob {
+    void (*work)(Arena *arena, Arena *scratch, void *context);
+    void *context;
+    Arena scratch;
+} ScratchJob;
+
+static void work_with_scratch(Arena *arena, void *context) {
+    ScratchJob *job = context;
+    job->scratch.escape = arena->escape;
+    job->work(arena, &job->scratch, job->context);
+}
+
+void lw_with_scratch(Arena *arena, void (*work)(Arena *arena, Arena *scratch, void *context),
+                     void *context) {
+    ScratchJob job = {.work = work, .context = context};
+    lw_status status = lw_try(arena, work_with_scratch, &job);
+    lw_arena_free(&job.scratch);
+    if (status != LW_OK) {
+        lw_rethrow(arena, status);
+    }
 }
 
 static char *add_block(Arena *arena, size_t bytes) {
@@ -51,15 +75,15 @@ static char *add_block(Arena *arena, size_t bytes) {
     return (char *)block->memory;
 }
 
-static void *take(Arena *arena, size_t count, size_t size) {
+void *lw_arena_take_slowly(Arena *arena, size_t count, size_t size) {
     if (count > SIZE_MAX / 2 / size) {
         lw_throw(arena, LW_ERROR_MEMORY, "out of memory: %zu items of %zu bytes", count, size);
     }
-    size_t bytes = (count * size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    size_t bytes = lw_arena_rounded(count * size);
     if (bytes >= arena->left) {
         size_t block_bytes = arena->total < LARGEST_BLOCK ? arena->total : LARGEST_BLOCK;
         block_bytes = block_bytes > SMALLEST_BLOCK ? block_bytes : SMALLEST_BLOCK;
-        if (bytes > block_bytes / 2) {
+        if (bytes > block_bytes / 4) {
             return add_block(arena, bytes);
         }
         arena->next = add_block(arena, block_bytes);
@@ -71,34 +95,28 @@ static void *take(Arena *arena, size_t count, size_t size) {
     return memory;
 }
 
-void *lw_arena_allocate(Arena *arena, size_t count, size_t size) {
-    void *memory = take(arena, count, size);
-    return memset(memory, 0, count * size);
-}
-
 void *lw_arena_copy(Arena *arena, const void *items, size_t count, size_t size) {
-    void *memory = take(arena, count, size);
+    void *memory = lw_arena_take(arena, count, size);
     return count ? memcpy(memory, items, count * size) : memory;
 }
 
-void *lw_arena_grow(Arena *arena, void *items, size_t count, size_t size) {
+void *lw_arena_double(Arena *arena, const void *items, size_t count, size_t size) {
     if (count == 0) {
-        return take(arena, SMALLEST_LIST, size);
+        return lw_arena_take(arena, SHORTEST_ARENA_LIST, size);
     }
-    bool is_full = count >= SMALLEST_LIST && (count & (count - 1)) == 0;
-    if (!is_full) {
-        return items;
-    }
-    void *larger = take(arena, 2 * count, size);
-    return memcpy(larger, items, count * size);
+    return memcpy(lw_arena_take(arena, 2 * count, size), items, count * size);
 }
 
-void lw_arena_free(Arena *arena) {
+void lw_arena_rewind(Arena *arena, Arena earlier) {
     ArenaBlock *block = arena->blocks;
-    *arena = (Arena){0};
-    while (block) {
+    *arena = earlier; /* first, since an arena may lie in its own memory */
+    while (block != earlier.blocks) {
         ArenaBlock *previous = block->previous;
         lw_release(block);
         block = previous;
     }
+}
+
+void lw_arena_free(Arena *arena) {
+    lw_arena_rewind(arena, (Arena){0});
 }

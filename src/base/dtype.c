@@ -1,13 +1,8 @@
 #include "base/dtype.h"
 
-#include <string.h>
+#include "base/text.h"
 
-static const struct {
-    const char *name;
-    size_t size;
-    DtypeKind kind;
-    lw_dtype carrier;
-} dtypes[FLOAT8_END] = {
+const DtypeFacts lw_dtypes[FLOAT8_END] = {
     [LW_BOOL] = {"bool", 1, KIND_BOOL, LW_BOOL},
     [LW_INT8] = {"int8", 1, KIND_INTEGER, LW_INT32},
     [LW_UINT8] = {"uint8", 1, KIND_INTEGER, LW_UINT32},
@@ -30,43 +25,35 @@ static const struct {
 };
 
 const char *lw_dtype_name(lw_dtype dtype) {
-    return (unsigned)dtype < FLOAT8_END ? dtypes[dtype].name : NULL;
+    return (unsigned)dtype < FLOAT8_END ? lw_dtypes[dtype].name : NULL;
 }
 
 size_t lw_dtype_size(lw_dtype dtype) {
-    return (unsigned)dtype < FLOAT8_END ? dtypes[dtype].size : 0;
+    return (unsigned)dtype < FLOAT8_END ? lw_dtypes[dtype].size : 0;
 }
 
 lw_dtype lw_dtype_from_name(const char *name) {
     for (int dtype = LW_BOOL; name && dtype < FLOAT8_END; dtype++) {
-        if (strcmp(name, dtypes[dtype].name) == 0) {
+        if (lw_same_name(name, lw_dtypes[dtype].name)) {
             return (lw_dtype)dtype;
         }
     }
     return LW_NO_DTYPE;
 }
 
-DtypeKind lw_dtype_kind(lw_dtype dtype) {
-    return dtypes[dtype].kind;
-}
-
 bool lw_dtype_is_unsigned(lw_dtype dtype) {
-    return dtypes[dtype].carrier == LW_UINT32 || dtype == LW_UINT64;
-}
-
-lw_dtype lw_dtype_carrier(lw_dtype dtype) {
-    return dtypes[dtype].carrier;
+    return lw_dtypes[dtype].carrier == LW_UINT32 || dtype == LW_UINT64;
 }
 
 lw_dtype lw_dtype_component(lw_dtype dtype) {
-    if (dtypes[dtype].kind != KIND_COMPLEX) {
+    if (lw_dtypes[dtype].kind != KIND_COMPLEX) {
         return dtype;
     }
     return dtype == LW_COMPLEX64 ? LW_FLOAT32 : LW_FLOAT64;
 }
 
 bool lw_integer_fits(uint64_t bits, bool is_unsigned, lw_dtype dtype) {
-    uint64_t all_ones = UINT64_MAX >> (64 - 8 * dtypes[dtype].size);
+    uint64_t all_ones = UINT64_MAX >> (64 - 8 * lw_dtypes[dtype].size);
     bool is_negative = !is_unsigned && (int64_t)bits < 0;
     if (lw_dtype_is_unsigned(dtype)) {
         return !is_negative && bits <= all_ones;

@@ -20,10 +20,25 @@ static inline lw_dtype lw_dtype_for_back_ends(lw_dtype dtype) {
 /* In order: a value of one kind can be written as any later kind. */
 typedef enum DtypeKind { KIND_BOOL, KIND_INTEGER, KIND_FLOAT, KIND_COMPLEX } DtypeKind;
 
-DtypeKind lw_dtype_kind(lw_dtype dtype);
-bool lw_dtype_is_unsigned(lw_dtype dtype);
+typedef struct DtypeFacts {
+    const char *name;
+    size_t size;
+    DtypeKind kind;
+    lw_dtype carrier;
+} DtypeFacts;
+
+extern const DtypeFacts lw_dtypes[FLOAT8_END];
+
+static inline DtypeKind lw_dtype_kind(lw_dtype dtype) {
+    return lw_dtypes[dtype].kind;
+}
+
 /* The type of at least 32 bits that holds its values in a register: float32 for float16. */
-lw_dtype lw_dtype_carrier(lw_dtype dtype);
+static inline lw_dtype lw_dtype_carrier(lw_dtype dtype) {
+    return lw_dtypes[dtype].carrier;
+}
+
+bool lw_dtype_is_unsigned(lw_dtype dtype);
 /* A complex type's real type; any other type itself. */
 lw_dtype lw_dtype_component(lw_dtype dtype);
 

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+enum { SMALLEST_CAPACITY = 16 };
+
 typedef struct MapEntry {
     const void *key;
     uint32_t length;
@@ -9,13 +11,22 @@ typedef struct MapEntry {
     void *value;
 } MapEntry;
 
-/* FNV-1a, with the high bits folded into the low ones that pick a slot. */
+static uint64_t mix(uint64_t hash, uint64_t word) {
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+    return hash ^ (hash >> 32);
+}
+
 static uint32_t hash_bytes(const unsigned char *bytes, size_t length) {
-    uint32_t hash = 2166136261u;
-    for (size_t i = 0; i < length; i++) {
-        hash = (hash ^ bytes[i]) * 16777619u;
+    uint64_t hash = length;
+    uint64_t word = 0;
+    for (; length >= sizeof word; length -= sizeof word, bytes += sizeof word) {
+        memcpy(&word, bytes, sizeof word);
+        hash = mix(hash, word);
     }
-    return hash ^ (hash >> 16);
+    for (word = 0; length > 0; length--) {
+        word = word << 8 | *bytes++;
+    }
+    return (uint32_t)mix(mix(hash, word), 0);
 }
 
 static MapEntry *find_entry(const Map *map, const void *key, size_t length, uint32_t hash) {
@@ -32,9 +43,14 @@ void *lw_map_find(const Map *map, const void *key, size_t length) {
     return map->count ? find_entry(map, key, length, hash_bytes(key, length))->value : NULL;
 }
 
-static void grow(Arena *arena, Map *map) {
+void lw_map_reserve(Arena *arena, Map *map, size_t count) {
+    if (4 * count <= 3 * map->capacity) {
+        return;
+    }
     Map old = *map;
-    map->capacity = old.capacity ? 4 * old.capacity : 16;
+    for (map->capacity = SMALLEST_CAPACITY; 4 * count > 3 * map->capacity;) {
+        map->capacity *= 2;
+    }
     map->entries = lw_arena_allocate(arena, map->capacity, sizeof *map->entries);
     for (size_t i = 0; i < old.capacity; i++) {
         MapEntry entry = old.entries[i];
@@ -45,9 +61,7 @@ static void grow(Arena *arena, Map *map) {
 }
 
 void lw_map_add(Arena *arena, Map *map, const void *key, size_t length, void *value) {
-    if (4 * map->count >= 3 * map->capacity) {
-        grow(arena, map);
-    }
+    lw_map_reserve(arena, map, map->count + 1);
     uint32_t hash = hash_bytes(key, length);
     *find_entry(map, key, length, hash) = (MapEntry){key, (uint32_t)length, hash, value};
     map->count++;

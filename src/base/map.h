@@ -15,5 +15,7 @@ typedef struct Map {
 void *lw_map_find(const Map *map, const void *key, size_t length);
 /* Adds a key that is absent. The map does not copy it. */
 void lw_map_add(Arena *arena, Map *map, const void *key, size_t length, void *value);
+/* Makes room for `count` keys in all, which saves growing in steps. */
+void lw_map_reserve(Arena *arena, Map *map, size_t count);
 
 #endif

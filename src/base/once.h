@@ -15,7 +15,7 @@ typedef struct Once {
 
 typedef const void *Build(Arena *arena, const void *context);
 
-/* `build` gets an arena of its own. What it throws goes on through `caller`. */
+/* `build` gets an arena that is never freed. What it throws goes on through `caller`. */
 const void *lw_once(Arena *caller, Once *once, Build *build, const void *context);
 
 #endif

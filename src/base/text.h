@@ -14,4 +14,9 @@ typedef struct Text {
 
 LW_PRINTF(2) void lw_print(Text *text, const char *format, ...);
 
+/* Most names in a table differ at once, which saves a call. */
+static inline bool lw_same_name(const char *a, const char *b) {
+    return a[0] == b[0] && strcmp(a, b) == 0;
+}
+
 #endif

@@ -2,6 +2,7 @@
 #ifndef LW_CPU_MACHINE_H
 #define LW_CPU_MACHINE_H
 
+#include "base/bits.h"
 #include "ir/ir.h"
 
 enum { LARGEST_VECTOR = 64, MOST_REGISTERS = 64 };
@@ -51,16 +52,6 @@ typedef struct Constraints {
     bool needs_memory;   /* the first argument must be read from memory */
     Effect effect;       /* an operation with an effect has no result */
 } Constraints;
-
-static inline int lw_count_bits(uint64_t bits) {
-    bits -= bits >> 1 & 0x5555555555555555;
-    bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
-    return (int)(((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56);
-}
-
-static inline int lw_lowest_bit(uint64_t bits) {
-    return lw_count_bits(~bits & (bits - 1));
-}
 
 typedef struct Bytes {
     Arena *arena;

@@ -4,7 +4,7 @@
 
 #include "ir/fold.h"
 
-enum { FIRST_SLOT_COUNT = 128 };
+enum { SMALLEST_CAPACITY = 16 };
 
 IrBuilder lw_ir_builder(Arena *arena, const lw_dtype *operands, size_t input_count,
                         size_t operand_count) {
@@ -41,15 +41,21 @@ static IrValue *find_slot(IrBuilder *builder, const IrInstruction *instruction) 
     }
 }
 
-static void grow(IrBuilder *builder) {
+void lw_ir_reserve(IrBuilder *builder, size_t length) {
     IrProgram *program = &builder->program;
-    const IrInstruction *old_code = program->code;
-    builder->slot_count = builder->slot_count ? 4 * builder->slot_count : FIRST_SLOT_COUNT;
-    builder->slots = lw_arena_allocate(builder->arena, builder->slot_count, sizeof(IrValue));
-    program->code = lw_arena_allocate(builder->arena, builder->slot_count / 2, sizeof *old_code);
+    if (length <= builder->capacity) {
+        return;
+    }
+    builder->capacity = length;
+    for (builder->slot_count = SMALLEST_CAPACITY; builder->slot_count < 2 * length;) {
+        builder->slot_count *= 2;
+    }
+    builder->slots = lw_arena_take(builder->arena, builder->slot_count, sizeof(IrValue));
     for (size_t i = 0; i < builder->slot_count; i++) {
         builder->slots[i] = IR_NONE;
     }
+    const IrInstruction *old_code = program->code;
+    program->code = lw_arena_take(builder->arena, length, sizeof *old_code);
     for (IrValue value = 0; value < program->length; value++) {
         program->code[value] = old_code[value];
         *find_slot(builder, &old_code[value]) = value;
@@ -71,12 +77,12 @@ IrValue lw_ir_add(IrBuilder *builder, IrInstruction instruction) {
         args[0] = args[1];
         args[1] = first;
     }
-    IrValue folded = lw_ir_fold(builder, instruction);
+    IrValue folded = args[0] == IR_NONE ? IR_NONE : lw_ir_fold(builder, instruction);
     if (folded != IR_NONE) {
         return folded;
     }
-    if ((size_t)program->length == builder->slot_count / 2) {
-        grow(builder);
+    if ((size_t)program->length == builder->capacity) {
+        lw_ir_reserve(builder, 2 * builder->capacity + SMALLEST_CAPACITY);
     }
     IrValue *slot = find_slot(builder, &instruction);
     if (*slot == IR_NONE) {

@@ -147,12 +147,15 @@ static inline bool lw_ir_is_float(IrType type) {
 typedef struct IrBuilder {
     Arena *arena;
     IrProgram program;
-    IrValue *slots; /* a hash table of the code; its size is twice the code's capacity */
+    size_t capacity; /* of the code */
+    IrValue *slots;  /* a hash table of the code, at most half full */
     size_t slot_count;
 } IrBuilder;
 
 IrBuilder lw_ir_builder(Arena *arena, const lw_dtype *operands, size_t input_count,
                         size_t operand_count);
+/* Makes room for `length` instructions in all, which saves growing in steps. */
+void lw_ir_reserve(IrBuilder *builder, size_t length);
 /* Adds any instruction. A constant argument of a commuting operation moves to second place. */
 IrValue lw_ir_add(IrBuilder *builder, IrInstruction instruction);
 /* Adds an operation whose type follows from its arguments. */

@@ -41,12 +41,13 @@ static bool *find_live(Arena *arena, const IrProgram *program, size_t *live_coun
 }
 
 /* Copies the live code, with what `goes_first` marks, if it is given, ahead of the rest. */
-static IrProgram compact(Arena *arena, const IrProgram *program, const bool *goes_first) {
+static IrProgram compact(Arena *arena, Arena *scratch, const IrProgram *program,
+                         const bool *goes_first) {
     size_t live_count;
-    const bool *is_live = find_live(arena, program, &live_count);
-    IrValue *renamed = lw_arena_allocate(arena, (size_t)program->length, sizeof *renamed);
+    const bool *is_live = find_live(scratch, program, &live_count);
+    IrValue *renamed = lw_arena_take(scratch, (size_t)program->length, sizeof *renamed);
     IrProgram result = *program;
-    result.code = lw_arena_allocate(arena, live_count, sizeof *result.code);
+    result.code = lw_arena_take(arena, live_count, sizeof *result.code);
     result.loop_start = 0;
     for (IrValue value = 0; goes_first && value < program->length; value++) {
         result.loop_start += is_live[value] && goes_first[value];
@@ -63,11 +64,12 @@ static IrProgram compact(Arena *arena, const IrProgram *program, const bool *goe
 }
 
 IrProgram lw_ir_drop_dead_code(Arena *arena, const IrProgram *program) {
-    return compact(arena, program, NULL);
+    return compact(arena, arena, program, NULL);
 }
 
-IrProgram lw_ir_hoist(Arena *arena, const IrProgram *program, OperandSet uniform_inputs) {
-    return compact(arena, program, lw_ir_find_uniform(arena, program, uniform_inputs));
+IrProgram lw_ir_hoist(Arena *arena, Arena *scratch, const IrProgram *program,
+                      OperandSet uniform_inputs) {
+    return compact(arena, scratch, program, lw_ir_find_uniform(scratch, program, uniform_inputs));
 }
 
 IrProgram lw_ir_copy(Arena *arena, const IrProgram *program) {

@@ -11,6 +11,7 @@ IrInstruction lw_ir_rename(IrInstruction instruction, const IrValue *renamed);
 bool *lw_ir_find_uniform(Arena *arena, const IrProgram *program, OperandSet uniform_inputs);
 
 /* Drops dead code, moves uniform values to the front, and sets `loop_start`. */
-IrProgram lw_ir_hoist(Arena *arena, const IrProgram *program, OperandSet uniform_inputs);
+IrProgram lw_ir_hoist(Arena *arena, Arena *scratch, const IrProgram *program,
+                      OperandSet uniform_inputs);
 
 #endif

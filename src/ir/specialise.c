@@ -10,6 +10,7 @@ typedef struct Specialiser {
     IrValue *renamed; /* from the source's values to the builder's */
     IrBuilder builder;
     IrValue any_rare;
+    IrProgram result;
 } Specialiser;
 
 /* Uniform rare code is not worth a bail: it runs once. */
@@ -31,7 +32,9 @@ static IrValue settled_arm(const Specialiser *specialiser, IrValue value) {
     return IR_NONE;
 }
 
-static void count_uses(Specialiser *specialiser) {
+/* Gives how many values are used. */
+static size_t count_uses(Specialiser *specialiser) {
+    size_t used = 0;
     int32_t *uses = specialiser->uses;
     for (IrValue value = specialiser->source->length - 1; value >= 0; value--) {
         const IrInstruction *instruction = &specialiser->source->code[value];
@@ -41,12 +44,14 @@ static void count_uses(Specialiser *specialiser) {
         if (uses[value] == 0) {
             continue;
         }
+        used++;
         IrValue arm = settled_arm(specialiser, value);
         for (int i = 0; i < 3 && instruction->args[i] != IR_NONE; i++) {
             IrValue argument = instruction->args[i];
             uses[argument] += arm == IR_NONE || i == 0 || argument == arm;
         }
     }
+    return used;
 }
 
 static bool is_fusable_product(const Specialiser *specialiser, IrValue value) {
@@ -105,29 +110,38 @@ static void rebuild_range(Specialiser *specialiser, IrValue begin, IrValue end) 
     }
 }
 
-IrProgram lw_ir_specialise(Arena *arena, const IrProgram *program, IrVariant variant, IrBody body) {
-    Specialiser specialiser = {.source = program, .variant = variant, .body = body};
-    specialiser.is_uniform = lw_ir_find_uniform(arena, program, variant.uniform);
-    specialiser.uses = lw_arena_allocate(arena, (size_t)program->length, sizeof(int32_t));
-    specialiser.renamed = lw_arena_allocate(arena, (size_t)program->length, sizeof(IrValue));
-    count_uses(&specialiser);
+static void specialise(Arena *arena, Arena *scratch, void *context) {
+    enum { USUALLY_ADDED = 8 };
+    Specialiser *specialiser = context;
+    const IrProgram *program = specialiser->source;
+    OperandSet uniform = specialiser->variant.uniform;
+    specialiser->is_uniform = lw_ir_find_uniform(scratch, program, uniform);
+    specialiser->uses = lw_arena_allocate(scratch, (size_t)program->length, sizeof(int32_t));
+    specialiser->renamed = lw_arena_allocate(scratch, (size_t)program->length, sizeof(IrValue));
 
-    IrBuilder *builder = &specialiser.builder;
+    IrBuilder *builder = &specialiser->builder;
     *builder =
-        lw_ir_builder(arena, program->operands, program->input_count, program->operand_count);
+        lw_ir_builder(scratch, program->operands, program->input_count, program->operand_count);
+    lw_ir_reserve(builder, count_uses(specialiser) + USUALLY_ADDED);
     builder->program.tables = program->tables;
     builder->program.table_count = program->table_count;
     IrValue never = lw_ir_constant(builder, IR_MASK, 0);
-    specialiser.any_rare = never;
+    specialiser->any_rare = never;
 
     IrValue first_store = program->length;
     while (first_store > 0 && program->code[first_store - 1].op == IR_STORE) {
         first_store--;
     }
-    rebuild_range(&specialiser, 0, first_store);
-    if (specialiser.any_rare != never) {
-        lw_ir_apply(builder, IR_BAIL, specialiser.any_rare, IR_NONE, IR_NONE);
+    rebuild_range(specialiser, 0, first_store);
+    if (specialiser->any_rare != never) {
+        lw_ir_apply(builder, IR_BAIL, specialiser->any_rare, IR_NONE, IR_NONE);
     }
-    rebuild_range(&specialiser, first_store, program->length);
-    return lw_ir_hoist(arena, &builder->program, variant.uniform);
+    rebuild_range(specialiser, first_store, program->length);
+    specialiser->result = lw_ir_hoist(arena, scratch, &builder->program, uniform);
+}
+
+IrProgram lw_ir_specialise(Arena *arena, const IrProgram *program, IrVariant variant, IrBody body) {
+    Specialiser specialiser = {.source = program, .variant = variant, .body = body};
+    lw_with_scratch(arena, specialise, &specialiser);
+    return specialiser.result;
 }

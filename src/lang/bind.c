@@ -39,18 +39,22 @@ static _Noreturn void refuse_name(Arena *arena, const Expr *call, const Module *
                 call->call.name, lw_suggestion_text(arena, &suggestion));
 }
 
+static bool has_keyword(const Expr *argument) {
+    return argument->kind == EXPR_KEYWORD;
+}
+
 static size_t find_parameter(Arena *arena, const Definition *callee, const Expr *argument) {
     for (size_t i = 0; i < callee->parameter_count; i++) {
-        if (strcmp(callee->parameters[i].name, argument->keyword) == 0) {
+        if (strcmp(callee->parameters[i].name, argument->name) == 0) {
             return i;
         }
     }
-    Suggestion suggestion = {.written = argument->keyword};
+    Suggestion suggestion = {.written = argument->name};
     for (size_t i = 0; i < callee->parameter_count; i++) {
         lw_consider(&suggestion, callee->parameters[i].name);
     }
     lw_throw_at(arena, LW_ERROR_SYNTAX, argument->location, "%s has no parameter '%s'%s",
-                callee->name, argument->keyword, lw_suggestion_text(arena, &suggestion));
+                callee->name, argument->name, lw_suggestion_text(arena, &suggestion));
 }
 
 static _Noreturn void refuse_count(Arena *arena, const Expr *call, size_t wanted) {
@@ -74,7 +78,7 @@ static _Noreturn void refuse_position(Arena *arena, const Expr *argument, const 
 static void order_arguments(Arena *arena, Expr *call, const Definition *callee) {
     size_t positional = callee->parameter_count - callee->keyword_only_count;
     if (callee->keyword_only_count > 0 && call->operands.count > positional &&
-        !call->operands.items[positional]->keyword) {
+        !has_keyword(call->operands.items[positional])) {
         refuse_position(arena, call->operands.items[positional], callee, positional);
     }
     if (call->operands.count > callee->parameter_count) {
@@ -83,16 +87,16 @@ static void order_arguments(Arena *arena, Expr *call, const Definition *callee) 
     Expr **ordered = lw_arena_allocate(arena, callee->parameter_count, sizeof(Expr *));
     for (size_t i = 0; i < call->operands.count; i++) {
         Expr *argument = call->operands.items[i];
-        if (!argument->keyword && i > 0 && call->operands.items[i - 1]->keyword) {
+        if (!has_keyword(argument) && i > 0 && has_keyword(call->operands.items[i - 1])) {
             lw_throw_at(arena, LW_ERROR_SYNTAX, argument->location,
                         "an argument without a name cannot follow one with a name");
         }
-        size_t position = argument->keyword ? find_parameter(arena, callee, argument) : i;
+        size_t position = has_keyword(argument) ? find_parameter(arena, callee, argument) : i;
         if (ordered[position]) {
             lw_throw_at(arena, LW_ERROR_SYNTAX, argument->location, "%s already has its '%s'",
-                        callee->name, argument->keyword);
+                        callee->name, argument->name);
         }
-        ordered[position] = argument;
+        ordered[position] = has_keyword(argument) ? argument->operands.items[0] : argument;
     }
     for (size_t i = 0; i < callee->parameter_count; i++) {
         ordered[i] = ordered[i] ? ordered[i] : callee->parameters[i].default_value;
@@ -104,17 +108,18 @@ static void order_arguments(Arena *arena, Expr *call, const Definition *callee) 
     call->operands = (ExprList){ordered, callee->parameter_count};
 }
 
-static void check_builtin_arguments(Arena *arena, const Expr *call) {
+static void take_builtin_arguments(Arena *arena, Expr *call) {
     size_t arity = lw_builtin_arity(call->call.builtin, call->call.name);
     if (call->operands.count != arity) {
         refuse_count(arena, call, arity);
     }
     for (size_t i = 0; i < arity; i++) {
-        if (call->operands.items[i]->keyword) {
+        if (has_keyword(call->operands.items[i])) {
             lw_throw_at(arena, LW_ERROR_SYNTAX, call->operands.items[i]->location,
                         "%s takes no argument by name", call->call.name);
         }
     }
+    call->operands.items = lw_arena_copy(arena, call->operands.items, arity, sizeof(Expr *));
 }
 
 /* A program's own definitions come first, but they never change what an operator means. */
@@ -127,7 +132,7 @@ static void bind_call(Arena *arena, Expr *expr, Module *module) {
         call->builtin = lw_find_builtin(call->name, expr->location);
     }
     if (call->builtin) {
-        check_builtin_arguments(arena, expr);
+        take_builtin_arguments(arena, expr);
         return;
     }
     call->function = call->function ? call->function : lw_library_function(arena, call->name);
@@ -140,18 +145,8 @@ static void bind_call(Arena *arena, Expr *expr, Module *module) {
     }
 }
 
-static void bind_calls(Arena *arena, const Definition *definition, Module *module) {
+void lw_bind(Arena *arena, const Definition *definition, Module *module) {
     for (size_t i = 0; i < definition->calls.count; i++) {
         bind_call(arena, definition->calls.items[i], module);
     }
-}
-
-void lw_bind(Arena *arena, Module *module) {
-    for (size_t i = 0; i < module->function_count; i++) {
-        const Function *function = module->functions[i];
-        for (size_t j = 0; j < function->overload_count; j++) {
-            bind_calls(arena, function->overloads[j], module);
-        }
-    }
-    bind_calls(arena, &module->top_level, module);
 }

@@ -119,7 +119,7 @@ static Value check_estrin(Frame *frame, const char *name, const Value *arguments
     Value coefficients = require_tuple(frame, arguments[1]);
     size_t count = coefficients.tuple.count;
     Value *terms =
-        lw_arena_copy(frame->checker->arena, coefficients.tuple.items, count, sizeof *terms);
+        lw_arena_copy(frame->checker->scratch, coefficients.tuple.items, count, sizeof *terms);
     Value power = arguments[0];
     for (; count > 1; count = (count + 1) / 2) {
         for (size_t i = 0; i < count; i += 2) {
@@ -171,7 +171,7 @@ static Value check_lookup(Frame *frame, const char *name, const Value *arguments
 /* IR_OP_COUNT if `name` is not an underscore and the name of a primitive that the library uses. */
 static IrOp find_primitive(const char *name) {
     for (int op = IR_ADD; name[0] == '_' && op < IR_IS_UNIFORM; op++) {
-        if (op != IR_BITCAST && strcmp(name + 1, lw_ir_ops[op].name) == 0) {
+        if (op != IR_BITCAST && lw_same_name(name + 1, lw_ir_ops[op].name)) {
             return (IrOp)op;
         }
     }
@@ -230,7 +230,7 @@ const Builtin *lw_find_builtin(const char *name, Location location) {
         return NULL;
     }
     for (size_t i = 0; i < LW_COUNT(library_builtins); i++) {
-        if (strcmp(name, library_builtins[i].name) == 0) {
+        if (lw_same_name(name, library_builtins[i].name)) {
             return &library_builtins[i];
         }
     }

@@ -6,8 +6,13 @@
 #include "lang/overloads.h"
 #include "lang/promotion.h"
 
+typedef struct Description {
+    lw_function stated; /* first, so that lw_function_bound can find the rest */
+    const Publication *publication;
+} Description;
+
 typedef struct Catalogue {
-    Function *functions;
+    Description *functions;
     size_t count;
 } Catalogue;
 
@@ -26,10 +31,10 @@ static const char *print_parameters(Arena *arena, const Definition *declaration)
 }
 
 /* A docstring's lines as one. */
-static const char *join_lines(Arena *arena, const char *docstring) {
-    char *joined = lw_arena_allocate(arena, strlen(docstring) + 1, 1);
+static const char *join_lines(Arena *arena, Span docstring) {
+    char *joined = lw_arena_allocate(arena, docstring.length + 1, 1);
     char *end = joined;
-    for (const char *line = docstring; *line;) {
+    for (const char *line = lw_copy_text(arena, docstring.start, docstring.length); *line;) {
         size_t length = strcspn(line, "\r\n");
         memcpy(end, line, length);
         end += length;
@@ -41,14 +46,14 @@ static const char *join_lines(Arena *arena, const char *docstring) {
     return joined;
 }
 
-void lw_describe(Arena *arena, Function *function) {
+static Description describe(Arena *arena, const Function *function) {
     const Definition *declaration = function->declaration;
     const Publication *publication = declaration->publication;
-    if (!declaration->docstring) {
+    if (!declaration->docstring.start) {
         lw_throw_at(arena, LW_ERROR_SYNTAX, declaration->location,
                     "a public function needs a docstring");
     }
-    function->description = (lw_function){
+    lw_function stated = {
         .name = declaration->name,
         .parameters = print_parameters(arena, declaration),
         .aliases = publication->aliases ? publication->aliases : "",
@@ -56,6 +61,12 @@ void lw_describe(Arena *arena, Function *function) {
         .description = join_lines(arena, declaration->docstring),
         .reduces = declaration->reduces,
     };
+    return (Description){stated, publication};
+}
+
+const lw_function *lw_describe(Arena *arena, const Function *function) {
+    Description description = describe(arena, function);
+    return lw_arena_copy(arena, &description, 1, sizeof description);
 }
 
 static int compare_listed(const void *first, const void *second) {
@@ -71,13 +82,13 @@ static const void *build_catalogue(Arena *arena, const void *context) {
     const Function *function;
     for (size_t i = 0; (function = lw_library_function_at(arena, i)); i++) {
         if (function->declaration->publication) {
-            all.functions = lw_arena_grow(arena, all.functions, all.count, sizeof *function);
-            all.functions[all.count] = *function;
-            all.functions[all.count++].description.dtypes = lw_accepted_dtypes(function);
+            all.functions = lw_arena_grow(arena, all.functions, all.count, sizeof(Description));
+            all.functions[all.count] = describe(arena, function);
+            all.functions[all.count++].stated.dtypes = lw_accepted_dtypes(function);
         }
     }
     if (all.count > 0) {
-        qsort(all.functions, all.count, sizeof *function, compare_listed);
+        qsort(all.functions, all.count, sizeof(Description), compare_listed);
     }
     return lw_arena_copy(arena, &all, 1, sizeof all);
 }
@@ -93,7 +104,7 @@ const lw_function *lw_function_at(size_t index) {
     if (lw_try(&arena, get_catalogue, &all) != LW_OK || index >= all->count) {
         return NULL;
     }
-    return &all->functions[index].description;
+    return &all->functions[index].stated;
 }
 
 static const char *or_else(const char *text, const char *fallback) {
@@ -134,7 +145,7 @@ const char *lw_function_bound(const lw_function *function, lw_dtype dtype, lw_mo
     if (!function || !lw_dtype_name(dtype)) {
         return NULL;
     }
-    const Publication *stated = ((const Function *)function)->declaration->publication;
+    const Publication *stated = ((const Description *)function)->publication;
     if (lw_dtype_kind(dtype) == KIND_COMPLEX) {
         return complex_bound(stated, mode, device);
     }

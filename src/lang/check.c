@@ -61,6 +61,8 @@ static void set_results(Frame *frame, Value value) {
             lw_as_node(frame, is_short ? lw_shorten_weak(frame, values[i]) : values[i]);
     }
     instance->result_count = count;
+    instance->nodes =
+        lw_arena_copy(frame->checker->arena, instance->nodes, instance->node_count, sizeof(Node *));
     instance->stack_size += instance->node_count;
 }
 
@@ -103,7 +105,7 @@ static void check_rare(Frame *frame, const Statement *rare) {
         lw_type_error(frame, "rare takes a bool");
     }
     size_t count = frame->instance->definition->local_count;
-    Value *before = lw_arena_copy(frame->checker->arena, frame->locals, count, sizeof *before);
+    Value *before = lw_arena_copy(frame->checker->scratch, frame->locals, count, sizeof *before);
     check_block(frame, &rare->body);
     frame->location = &rare->location;
     for (size_t i = 0; i < count; i++) {
@@ -144,7 +146,7 @@ static void check_block(Frame *frame, const Block *block) {
 
 static Frame open_frame(Checker *checker, Instance *instance, const Location *location) {
     size_t count = instance->definition->local_count;
-    return (Frame){checker, instance, lw_arena_allocate(checker->arena, count, sizeof(Value)),
+    return (Frame){checker, instance, lw_arena_allocate(checker->scratch, count, sizeof(Value)),
                    location, NULL};
 }
 
@@ -167,22 +169,29 @@ Value lw_check_in_place(Frame *caller, const Definition *definition, const Value
     Checker *checker = caller->checker;
     lw_count_steps(caller, definition->local_count + definition->body.count);
     Value returned = {0};
-    Value *locals = lw_arena_allocate(checker->arena, definition->local_count, sizeof *locals);
+    Value *locals = lw_arena_allocate(checker->scratch, definition->local_count, sizeof *locals);
     memcpy(locals, arguments, definition->parameter_count * sizeof *locals);
     Frame frame = {checker, caller->instance, locals, &definition->location, &returned};
     check_block(&frame, &definition->body);
     return returned;
 }
 
-const Graph *lw_check_program(Arena *arena, const Program *program, const Type *inputs,
-                              lw_mode mode, Platform platform) {
+typedef struct Checking {
+    const Program *program;
+    const Type *inputs;
+    Instance *top_level;
+} Checking;
+
+static void check_program(Arena *arena, Arena *scratch, void *context) {
+    const Checking *job = context;
+    const Program *program = job->program;
+    Instance *top_level = job->top_level;
     const Module *module = program->module;
     const Block *body = &module->top_level.body;
-    Instance *top_level = lw_arena_allocate(arena, 1, sizeof *top_level);
-    *top_level = (Instance){.definition = &module->top_level, .mode = mode, .platform = platform};
     Checker checker = {
         .arena = arena,
-        .globals = lw_arena_allocate(arena, module->global_count, sizeof(Value)),
+        .scratch = scratch,
+        .globals = lw_arena_allocate(scratch, module->global_count, sizeof(Value)),
         .top_level = top_level,
         .inlines_program = module->reduces,
         .site = module->main ? &module->main->declaration->location : &body->statements->location,
@@ -190,32 +199,39 @@ const Graph *lw_check_program(Arena *arena, const Program *program, const Type *
     const Location *start = checker.site;
     Frame frame = open_frame(&checker, top_level, start);
 
-    Value *values = lw_arena_allocate(arena, program->input_count, sizeof *values);
+    Value *values = lw_arena_allocate(scratch, program->input_count, sizeof *values);
     for (size_t i = 0; i < program->input_count; i++) {
-        const char *name = program->inputs[i].name;
-        values[i] = add_parameter(&frame, name, inputs[i]);
+        values[i] = add_parameter(&frame, program->inputs[i].name, job->inputs[i]);
         if (!module->main) {
-            const Global *global = lw_map_find(&module->globals_by_name, name, strlen(name));
-            checker.globals[global->slot] = values[i];
+            checker.globals[module->top_level.parameters[i].slot] = values[i];
         }
     }
     check_block(&frame, body);
     if (module->main) {
         frame.location = start;
-        set_results(&frame, lw_call(&frame, module->main, NULL, values, mode));
+        set_results(&frame, lw_call(&frame, module->main, NULL, values, top_level->mode));
     }
+}
+
+const Graph *lw_check_program(Arena *arena, const Program *program, const Type *inputs,
+                              lw_mode mode, Platform platform) {
+    Instance *top_level = lw_arena_take(arena, 1, sizeof *top_level);
+    *top_level =
+        (Instance){.definition = &program->module->top_level, .mode = mode, .platform = platform};
+    lw_with_scratch(arena, check_program, &(Checking){program, inputs, top_level});
     Graph graph = {top_level, program->input_count};
     return lw_arena_copy(arena, &graph, 1, sizeof graph);
 }
 
 const Instance *lw_check_library_function(Arena *arena, const char *name, lw_dtype dtype,
                                           Platform platform) {
-    Checker checker = {.arena = arena};
+    Checker checker = {.arena = arena, .scratch = arena};
     const Function *function = lw_library_function(arena, name);
     const Definition *declaration = function->declaration;
     checker.site = &declaration->location;
     Instance caller = {.definition = declaration, .platform = platform};
-    Frame frame = open_frame(&checker, &caller, checker.site);
+    Frame frame = {.checker = &checker, .instance = &caller, .location = checker.site};
+    frame.locals = lw_arena_take(arena, declaration->parameter_count, sizeof(Value));
     for (size_t i = 0; i < declaration->parameter_count; i++) {
         frame.locals[i] = add_parameter(&frame, NULL, (Type){dtype, false});
     }

@@ -36,8 +36,8 @@ static void make_key(Key *key, const Checker *checker, const Definition *definit
 }
 
 static void remember(Checker *checker, Map *map, const Key *key, void *value) {
-    const void *bytes = lw_arena_copy(checker->arena, key->bytes, key->length, 1);
-    lw_map_add(checker->arena, map, bytes, key->length, value);
+    const void *bytes = lw_arena_copy(checker->scratch, key->bytes, key->length, 1);
+    lw_map_add(checker->scratch, map, bytes, key->length, value);
 }
 
 static const Instance *instantiate(Frame *frame, const Definition *definition, const Type *types,
@@ -123,10 +123,10 @@ static bool runs_in_shader(const Frame *frame, const Type *types, size_t count) 
 
 static Target resolve(Frame *frame, const Function *function, const char *symbol, const Type *types,
                       lw_mode mode) {
-    Arena *arena = frame->checker->arena;
+    Arena *scratch = frame->checker->scratch;
     const Definition *definition = function->declaration;
     size_t count = definition->parameter_count;
-    Target target = {.mode = mode, .passings = lw_arena_allocate(arena, count, sizeof(Passing))};
+    Target target = {.mode = mode, .passings = lw_arena_allocate(scratch, count, sizeof(Passing))};
     Platform platform = frame->instance->platform;
     if (!is_users(definition)) {
         if (all_are_weak(types, count) && !runs_in_shader(frame, types, count)) {
@@ -139,7 +139,7 @@ static Target resolve(Frame *frame, const Function *function, const char *symbol
         }
         target.is_weak = gives_weak(definition, types);
     }
-    Type *parameters = lw_arena_copy(arena, types, count, sizeof *types);
+    Type *parameters = lw_arena_copy(scratch, types, count, sizeof *types);
     for (size_t i = 0; i < count; i++) {
         target.passings[i] = is_users(definition)
                                  ? pass_to_user(frame, &definition->parameters[i], types[i])
@@ -160,7 +160,7 @@ static const Target *find_target(Frame *frame, const Function *function, const c
     Target *known = lw_map_find(&checker->targets, key.bytes, key.length);
     if (!known) {
         Target target = resolve(frame, function, symbol, types, mode);
-        known = lw_arena_copy(checker->arena, &target, 1, sizeof target);
+        known = lw_arena_copy(checker->scratch, &target, 1, sizeof target);
         remember(checker, &checker->targets, &key, known);
     }
     return known;
@@ -228,8 +228,7 @@ static Value finish_result(Frame *frame, const Target *target, Value result) {
     return lw_node_value(result.node);
 }
 
-static Type *types_of(Frame *frame, const Value *arguments, size_t count) {
-    Type *types = lw_arena_allocate(frame->checker->arena, count, sizeof *types);
+static Type *types_of(Frame *frame, const Value *arguments, size_t count, Type *types) {
     for (size_t i = 0; i < count; i++) {
         lw_require_number(frame, arguments[i]);
         types[i] = arguments[i].type;
@@ -239,7 +238,6 @@ static Type *types_of(Frame *frame, const Value *arguments, size_t count) {
 
 static Value call_with_types(Frame *frame, const Function *function, const char *symbol,
                              const Value *arguments, Type *types, lw_mode mode) {
-    Arena *arena = frame->checker->arena;
     const Publication *publication = function->declaration->publication;
     WeakOverflow overflow = publication ? publication->overflow : OVERFLOW_REFUSED;
     size_t count = function->declaration->parameter_count;
@@ -248,7 +246,8 @@ static Value call_with_types(Frame *frame, const Function *function, const char 
     }
     const Target *target = find_target(frame, function, symbol, types, mode);
 
-    Value *passed = lw_arena_allocate(arena, count, sizeof *passed);
+    Value few[FEW_ARGUMENTS];
+    Value *passed = lw_room_for(frame, few, count, sizeof *passed);
     for (size_t i = 0; i < count; i++) {
         passed[i] = pass(frame, arguments[i], target->passings[i], overflow);
     }
@@ -266,19 +265,19 @@ static Value call_with_types(Frame *frame, const Function *function, const char 
  * for what they would be promoted to. Otherwise NULL. */
 static Value *shorten_arguments(Frame *frame, const Function *function, const char *symbol,
                                 const Value *arguments, const Type *types) {
-    Arena *arena = frame->checker->arena;
+    Arena *scratch = frame->checker->scratch;
     size_t count = function->declaration->parameter_count;
     if (is_users(function->declaration) || !runs_in_shader(frame, types, count) ||
         !gives_weak(function->declaration, types)) {
         return NULL;
     }
-    Type *long_types = lw_arena_allocate(arena, count, sizeof *long_types);
+    Type *long_types = lw_arena_allocate(scratch, count, sizeof *long_types);
     for (size_t i = 0; i < count; i++) {
         long_types[i] = lw_long_type(types[i]);
     }
     const Target *target = find_target(frame, function, symbol, long_types, LW_STRICT);
     bool gives_float = target->instance->results[0]->type.dtype == LW_FLOAT64;
-    Value *shortened = lw_arena_copy(arena, arguments, count, sizeof *arguments);
+    Value *shortened = lw_arena_copy(scratch, arguments, count, sizeof *arguments);
     for (size_t i = 0; i < count; i++) {
         lw_dtype promoted = target->passings[i].promoted;
         if (promoted != LW_NO_DTYPE) {
@@ -313,9 +312,9 @@ static bool is_number_parameter(const Definition *declaration, size_t index) {
 /* The result is never made weak. */
 static Value call_in_place(Frame *frame, const Function *function, const Value *arguments,
                            lw_mode mode) {
-    Arena *arena = frame->checker->arena;
+    Arena *scratch = frame->checker->scratch;
     size_t count = function->declaration->parameter_count;
-    Type *types = lw_arena_allocate(arena, count, sizeof *types);
+    Type *types = lw_arena_allocate(scratch, count, sizeof *types);
     for (size_t i = 0; i < count; i++) {
         if (is_number_parameter(function->declaration, i)) {
             lw_require_number(frame, arguments[i]);
@@ -323,7 +322,7 @@ static Value call_in_place(Frame *frame, const Function *function, const Value *
         types[i] = arguments[i].type;
     }
     const Definition *definition = choose_in_place(frame, function, types, mode);
-    Value *passed = lw_arena_allocate(arena, count, sizeof *passed);
+    Value *passed = lw_arena_allocate(scratch, count, sizeof *passed);
     Passing widened = {0};
     for (size_t i = 0; i < count; i++) {
         Passing passing = is_users(definition)
@@ -344,13 +343,14 @@ Value lw_call(Frame *frame, const Function *function, const char *symbol, const 
         return call_in_place(frame, function, arguments, mode);
     }
     size_t count = declaration->parameter_count;
-    Type *types = types_of(frame, arguments, count);
+    Type few[FEW_ARGUMENTS] = {{0}};
+    Type *types = types_of(frame, arguments, count, lw_room_for(frame, few, count, sizeof *few));
     const Value *shortened = shorten_arguments(frame, function, symbol, arguments, types);
     if (!shortened) {
         return call_with_types(frame, function, symbol, arguments, types, mode);
     }
     Value result = call_with_types(frame, function, symbol, shortened,
-                                   types_of(frame, shortened, count), mode);
+                                   types_of(frame, shortened, count, types), mode);
     if (result.kind == VALUE_NODE) {
         Type weak = {result.type.dtype, true};
         result.node->type.is_weak = lw_dtypes_have(DTYPES_WEAK, lw_long_type(weak).dtype);

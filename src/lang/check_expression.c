@@ -5,11 +5,10 @@
 
 #include "lang/builtins.h"
 
-static Value *check_each(Frame *frame, const ExprList *list) {
+static Value *check_each(Frame *frame, const ExprList *list, Value *values) {
     if (frame->returned) { /* it may be checked any number of times */
         lw_count_steps(frame, list->count);
     }
-    Value *values = lw_arena_allocate(frame->checker->arena, list->count, sizeof *values);
     for (size_t i = 0; i < list->count; i++) {
         values[i] = lw_check_expression(frame, list->items[i]);
     }
@@ -17,7 +16,8 @@ static Value *check_each(Frame *frame, const ExprList *list) {
 }
 
 static Value check_tuple(Frame *frame, const Expr *tuple) {
-    Value *items = check_each(frame, &tuple->operands);
+    Value *items = lw_arena_take(frame->checker->scratch, tuple->operands.count, sizeof *items);
+    check_each(frame, &tuple->operands, items);
     return (Value){.kind = VALUE_TUPLE, .tuple = {items, tuple->operands.count}};
 }
 
@@ -63,7 +63,7 @@ static Value check_item(Frame *frame, const Expr *expr) {
 static bool fold_literals(const Frame *frame, const Expr *call, const Value *operands,
                           Literal *result) {
     const char *symbol = call->call.symbol;
-    bool is_square = strcmp(symbol, "** 2") == 0;
+    bool is_square = lw_same_name(symbol, "** 2");
     if (operands[0].kind != VALUE_LITERAL || call->operands.count != (is_square ? 1 : 2)) {
         return false;
     }
@@ -101,7 +101,8 @@ static Value check_operators(Frame *frame, const Expr *expr) {
     for (; is_binary_operator(leftmost); leftmost = leftmost->operands.items[0]) {
         count++;
     }
-    const Expr **chain = lw_arena_allocate(frame->checker->arena, count, sizeof(Expr *));
+    const Expr *few[FEW_ARGUMENTS];
+    const Expr **chain = lw_room_for(frame, few, count, sizeof(Expr *));
     for (size_t i = count; i-- > 0; expr = expr->operands.items[0]) {
         chain[i] = expr;
     }
@@ -111,6 +112,12 @@ static Value check_operators(Frame *frame, const Expr *expr) {
         operands[0] = apply(frame, chain[i], operands);
     }
     return operands[0];
+}
+
+static Value check_call(Frame *frame, const Expr *call) {
+    Value few[FEW_ARGUMENTS] = {{0}};
+    Value *operands = lw_room_for(frame, few, call->operands.count, sizeof *operands);
+    return apply(frame, call, check_each(frame, &call->operands, operands));
 }
 
 Value lw_check_expression(Frame *frame, const Expr *expr) {
@@ -134,9 +141,9 @@ Value lw_check_expression(Frame *frame, const Expr *expr) {
     case EXPR_SAVE:
         frame->locals[expr->local.slot] = lw_check_expression(frame, expr->operands.items[0]);
         return frame->locals[expr->local.slot];
+    case EXPR_KEYWORD: /* binding leaves none */
     case EXPR_CALL:
         break;
     }
-    return is_binary_operator(expr) ? check_operators(frame, expr)
-                                    : apply(frame, expr, check_each(frame, &expr->operands));
+    return is_binary_operator(expr) ? check_operators(frame, expr) : check_call(frame, expr);
 }

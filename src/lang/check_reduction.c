@@ -43,7 +43,7 @@ static const Reduction *intern(Checker *checker, const Reduction *reduction) {
     Reduction *known = lw_map_find(&checker->reductions, reduction, length);
     if (!known) {
         known = lw_arena_copy(checker->arena, reduction, 1, sizeof *known);
-        lw_map_add(checker->arena, &checker->reductions, known, length, known);
+        lw_map_add(checker->scratch, &checker->reductions, known, length, known);
     }
     return known;
 }

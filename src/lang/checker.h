@@ -34,7 +34,8 @@ typedef struct Value {
 } Value;
 
 typedef struct Checker {
-    Arena *arena;
+    Arena *arena;   /* for the graph */
+    Arena *scratch; /* for all else */
     Value *globals;
     uint32_t reassignments; /* of globals: a definition sees their values at its call */
     const Instance *top_level;
@@ -54,6 +55,13 @@ typedef struct Frame {
     const Location *location; /* of the call or statement at hand */
     Value *returned;          /* NULL unless a definition is being checked in place */
 } Frame;
+
+/* Most calls have no more arguments, and keep them on the stack. */
+enum { FEW_ARGUMENTS = 3 };
+
+static inline void *lw_room_for(Frame *frame, void *few, size_t count, size_t size) {
+    return count <= FEW_ARGUMENTS ? few : lw_arena_take(frame->checker->scratch, count, size);
+}
 
 /* ---- graph_builder.c ---- */
 

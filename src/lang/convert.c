@@ -42,6 +42,9 @@ static Value decode_float8(Frame *frame, Value value) {
 }
 
 Value lw_convert(Frame *frame, Value value, lw_dtype dtype) {
+    if (value.kind == VALUE_NODE && value.type.dtype == dtype && !value.type.is_weak) {
+        return value;
+    }
     lw_require_number(frame, value);
     if (lw_dtype_is_float8(value.type.dtype) && value.type.dtype != dtype) {
         value = decode_float8(frame, value);

@@ -70,12 +70,13 @@ Node *lw_add_node(Frame *frame, NodeKind kind, Type type, const Value *arguments
     const Location *inlined_site = frame->returned ? frame->checker->site : NULL;
     node->site = lw_in_library(*frame->location) ? inlined_site : frame->location;
     node->argument_count = count;
-    node->arguments = lw_arena_allocate(arena, count, sizeof(Node *));
+    node->arguments = lw_arena_take(arena, count, sizeof(Node *));
     for (size_t i = 0; i < count; i++) {
         node->arguments[i] = lw_as_node(frame, arguments[i]);
     }
     node->index = (uint32_t)instance->node_count;
-    instance->nodes = lw_arena_grow(arena, instance->nodes, instance->node_count, sizeof(Node *));
+    instance->nodes = lw_arena_grow(frame->checker->scratch, instance->nodes, instance->node_count,
+                                    sizeof(Node *));
     instance->nodes[instance->node_count++] = node;
     return node;
 }
@@ -92,7 +93,7 @@ Value lw_add_call(Frame *frame, const Instance *callee, const Value *arguments) 
     if (callee->result_count == 1) {
         return lw_node_value(call);
     }
-    Value *items = lw_arena_allocate(frame->checker->arena, callee->result_count, sizeof *items);
+    Value *items = lw_arena_take(frame->checker->scratch, callee->result_count, sizeof *items);
     items[0] = lw_node_value(call);
     for (size_t i = 1; i < callee->result_count; i++) {
         Type type = callee->results[i]->type;

@@ -56,9 +56,9 @@ typedef struct Lowered {
     const lw_dtype *dtypes; /* of the operands. In the program, a float8 is a uint8. */
 } Lowered;
 
-/* Inlines the graph. It works in `scratch`, and what it returns lies wholly in `home`; both must
- * be inside lw_try. Folding needs the default floating-point state, as parsing and checking do. */
-Lowered lw_lower_graph(Arena *scratch, Arena *home, const Graph *graph);
+/* Inlines the graph, and shares no memory with it. Folding needs the default floating-point state,
+ * as parsing and checking do. */
+Lowered lw_lower_graph(Arena *arena, const Graph *graph);
 
 /* Refuses a call whose weak integers do not fit. `inputs` points at each input's data. */
 lw_status lw_check_ranges(const RangeChecks *checks, void *const *inputs);

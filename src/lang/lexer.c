@@ -4,12 +4,17 @@
 
 enum { TAB_WIDTH = 8 };
 
-/* All of Python's, so that the language can grow without taking away a name. */
+/* All of Python's, so that the language can grow without taking away a name. By their length. */
 static const char *const keywords[] = {
-    "False", "None",     "True",  "and",    "as",   "assert", "async",  "await",    "break",
-    "class", "continue", "def",   "del",    "elif", "else",   "except", "finally",  "for",
-    "from",  "global",   "if",    "import", "in",   "is",     "lambda", "nonlocal", "not",
-    "or",    "pass",     "raise", "return", "try",  "while",  "with",   "yield",
+    "",
+    "",
+    "as if in is or ",
+    "and def del for not try ",
+    "None True elif else from pass with ",
+    "False async await break class raise while yield ",
+    "assert except global import lambda return ",
+    "finally ",
+    "continue nonlocal ",
 };
 
 /* What people bring from other languages. */
@@ -63,17 +68,24 @@ static int measure_indent(Location location) {
     return indent;
 }
 
-static void read_word(Token *token) {
-    const char *at = token->location.at;
-    while (starts_name(at[token->length]) || is_digit(at[token->length])) {
-        token->length++;
-    }
-    token->kind = TOKEN_NAME;
-    for (size_t i = 0; token->length > 1 && i < LW_COUNT(keywords); i++) {
-        if (keywords[i][1] == at[1] && lw_token_is(token, keywords[i])) {
-            token->kind = TOKEN_SYMBOL;
+static bool is_keyword(const char *word, size_t length) {
+    const char *list = length < LW_COUNT(keywords) ? keywords[length] : "";
+    for (; *list; list += length + 1) {
+        if (list[0] == word[0] && memcmp(list, word, length) == 0) {
+            return true;
         }
     }
+    return false;
+}
+
+static void read_word(Token *token) {
+    const char *at = token->location.at;
+    size_t length = 1;
+    while (starts_name(at[length]) || is_digit(at[length])) {
+        length++;
+    }
+    token->length = length;
+    token->kind = is_keyword(at, length) ? TOKEN_OPERATOR : TOKEN_NAME;
 }
 
 static size_t quote_length(const char *at) {
@@ -84,19 +96,24 @@ static void read_string(Lexer *lexer) {
     Token *token = &lexer->token;
     const char *at = token->location.at;
     size_t quotes = quote_length(at);
+    const char stops[] = {*at, quotes == 1 ? '\n' : '\0', '\r', '\0'};
     const char *end = at + quotes;
-    for (; strncmp(end, at, quotes) != 0; end++) {
-        if (*end == '\0' || (quotes == 1 && is_newline(*end))) {
+    for (;; end++) {
+        end += strcspn(end, stops);
+        if (*end != *at) {
             lw_throw_at(lexer->arena, LW_ERROR_SYNTAX, token->location, "this string never ends");
+        }
+        if (quotes == 1 || quote_length(end) == quotes) {
+            break;
         }
     }
     token->kind = TOKEN_STRING;
     token->length = (size_t)(end - at) + quotes;
 }
 
-/* 0 if no symbol starts here. */
-static size_t symbol_length(const char *at) {
-    if (strchr("()[],:;~@", at[0])) {
+/* 0 if no operator starts here. */
+static size_t operator_length(const char *at) {
+    if (at[0] == '~') {
         return 1;
     }
     if (at[0] == '!') {
@@ -125,15 +142,24 @@ static _Noreturn void refuse_character(Lexer *lexer) {
     lw_throw_at(lexer->arena, LW_ERROR_SYNTAX, location, "unexpected character '%c'", byte);
 }
 
-static void read_symbol(Lexer *lexer) {
+static bool is_punctuation(char c) {
+    return c == '(' || c == ')' || c == ',' || c == ':' || c == ';' || c == '[' || c == ']' ||
+           c == '@';
+}
+
+static void read_punctuation(Lexer *lexer, char c) {
+    lexer->token.kind = TOKEN_PUNCTUATION;
+    lexer->token.length = 1;
+    lexer->open_brackets += (c == '(' || c == '[') - (c == ')' || c == ']');
+}
+
+static void read_operator(Lexer *lexer) {
     Token *token = &lexer->token;
-    char first = *token->location.at;
-    token->kind = TOKEN_SYMBOL;
-    token->length = symbol_length(token->location.at);
+    token->kind = TOKEN_OPERATOR;
+    token->length = operator_length(token->location.at);
     if (token->length == 0) {
         refuse_character(lexer);
     }
-    lexer->open_brackets += (first == '(' || first == '[') - (first == ')' || first == ']');
 }
 
 void lw_next_token(Lexer *lexer) {
@@ -146,7 +172,9 @@ void lw_next_token(Lexer *lexer) {
     if (starts_line) {
         token->indent = measure_indent(token->location);
     }
-    if (*at == '\0') {
+    if (is_punctuation(*at)) {
+        read_punctuation(lexer, *at);
+    } else if (*at == '\0') {
         token->kind = TOKEN_END;
     } else if (is_newline(*at)) {
         token->kind = TOKEN_NEWLINE;
@@ -159,7 +187,7 @@ void lw_next_token(Lexer *lexer) {
     } else if (*at == '"' || *at == '\'') {
         read_string(lexer);
     } else {
-        read_symbol(lexer);
+        read_operator(lexer);
     }
 }
 
@@ -169,7 +197,12 @@ Lexer lw_lexer(Arena *arena, Location start) {
     return lexer;
 }
 
-const char *lw_token_text(Arena *arena, const Token *token) {
+Span lw_token_span(const Token *token) {
     size_t quotes = token->kind == TOKEN_STRING ? quote_length(token->location.at) : 0;
-    return lw_copy_text(arena, token->location.at + quotes, token->length - 2 * quotes);
+    return (Span){token->location.at + quotes, token->length - 2 * quotes};
+}
+
+const char *lw_token_text(Arena *arena, const Token *token) {
+    Span span = lw_token_span(token);
+    return lw_copy_text(arena, span.start, span.length);
 }

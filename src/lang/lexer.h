@@ -12,7 +12,8 @@ typedef enum TokenKind {
     TOKEN_NAME,
     TOKEN_NUMBER,
     TOKEN_STRING,
-    TOKEN_SYMBOL /* punctuation, and Python's keywords */
+    TOKEN_PUNCTUATION,
+    TOKEN_OPERATOR /* also =, and all of Python's keywords */
 } TokenKind;
 
 typedef struct Token {
@@ -40,6 +41,7 @@ static inline bool lw_token_is(const Token *token, const char *text) {
 }
 
 /* A name's text, or a string's without its quotes. */
+Span lw_token_span(const Token *token);
 const char *lw_token_text(Arena *arena, const Token *token);
 
 #endif

@@ -4,10 +4,14 @@
 
 #include "lang/math_files.h"
 
+typedef struct Start {
+    Location location;
+    struct Start *next;
+} Start;
+
 /* Where the items that share a name begin: a function's definitions, or one constant. */
 typedef struct Entry {
-    Location *starts;
-    size_t count;
+    Start first;
     Once parsed;
 } Entry;
 
@@ -30,18 +34,26 @@ static Entry *add_name(Arena *arena, Map *map, Location name, size_t length, Ent
     return entry;
 }
 
-static void add_start(Arena *arena, Entry *entry, Location start) {
-    entry->starts = lw_arena_grow(arena, entry->starts, entry->count, sizeof start);
-    entry->starts[entry->count++] = start;
+static void add_start(Arena *arena, Entry *entry, Location location) {
+    Start *last = &entry->first;
+    while (last->next) {
+        last = last->next;
+    }
+    if (last->location.at) {
+        last = last->next = lw_arena_allocate(arena, 1, sizeof *last);
+    }
+    last->location = location;
 }
 
 /* The decorators lie from `start` to `end`. */
 static void add_aliases(Arena *arena, Index *index, Entry *entry, Location start, const char *end) {
-    static const char key[] = "aliases=\"";
-    while (start.at < end && (*start.at != key[0] || strncmp(start.at, key, strlen(key)) != 0)) {
-        start.at++;
+    static const char key[] = "aliases";
+    const char *equals = memchr(start.at, '=', (size_t)(end - start.at));
+    while (equals && (equals - start.at < (ptrdiff_t)strlen(key) ||
+                      strncmp(equals - strlen(key), key, strlen(key)) != 0)) {
+        equals = memchr(equals + 1, '=', (size_t)(end - equals - 1));
     }
-    start.at += start.at < end ? strlen(key) : 0;
+    start.at = equals ? equals + strlen("=\"") : end;
     while (start.at < end) {
         size_t length = strcspn(start.at, " \"");
         add_name(arena, &index->functions_by_name, start, length, entry);
@@ -82,7 +94,10 @@ static void index_file(Arena *arena, Index *index, const Source *file) {
 }
 
 static const void *build_index(Arena *arena, const void *files) {
+    enum { EXPECTED_FUNCTIONS = 500, EXPECTED_CONSTANTS = 150 };
     Index *index = lw_arena_allocate(arena, 1, sizeof *index);
+    lw_map_reserve(arena, &index->functions_by_name, EXPECTED_FUNCTIONS);
+    lw_map_reserve(arena, &index->constants, EXPECTED_CONSTANTS);
     for (const Source *file = files; file->text; file++) {
         index_file(arena, index, file);
     }
@@ -96,10 +111,28 @@ static const Index *get_index(Arena *arena) {
 
 /* ---- Parsing on demand ---- */
 
-static const void *parse_constant(Arena *arena, const void *start);
+/* An item is parsed into a module of its own. */
+typedef struct Item {
+    const void *(*parse)(Arena *arena, const void *source, Module *module);
+    const void *source;
+    const void *result;
+} Item;
 
-/* Resolves the names in an item that was parsed into a module of its own. */
-static void link_item(Arena *arena, Module *module) {
+static void parse_in_module(Arena *arena, Arena *scratch, void *context) {
+    Item *item = context;
+    Module module = {.scratch = scratch};
+    item->result = item->parse(arena, item->source, &module);
+}
+
+static const void *build_item(Arena *arena, const void *context) {
+    Item item = *(const Item *)context;
+    lw_with_scratch(arena, parse_in_module, &item);
+    return item.result;
+}
+
+static const void *parse_constant(Arena *arena, const void *start, Module *module);
+
+static void resolve_names(Arena *arena, const Definition *definition, Module *module) {
     for (size_t i = 0; i < module->global_count; i++) {
         Global *global = module->globals[i];
         Entry *entry =
@@ -108,58 +141,51 @@ static void link_item(Arena *arena, Module *module) {
             lw_throw_at(arena, LW_ERROR_SYNTAX, global->first_use, "unknown name '%s'",
                         global->name);
         }
-        global->constant = lw_once(arena, &entry->parsed, parse_constant, entry->starts);
+        Item item = {.parse = parse_constant, .source = &entry->first};
+        global->constant = lw_once(arena, &entry->parsed, build_item, &item);
     }
-    lw_bind(arena, module);
+    lw_bind(arena, definition, module);
 }
 
-static const void *parse_constant(Arena *arena, const void *start) {
-    Module module = {0};
-    const Expr *value = lw_parse_constant(arena, *(const Location *)start, &module);
-    link_item(arena, &module);
+static const void *parse_constant(Arena *arena, const void *start, Module *module) {
+    const Expr *value = lw_parse_constant(arena, ((const Start *)start)->location, module);
+    resolve_names(arena, &module->top_level, module);
     return value;
 }
 
-static const void *parse_body(Arena *arena, const void *header) {
-    Module module = {0};
-    const Definition *definition =
-        lw_parse_definition(arena, ((const Definition *)header)->start, &module, true);
-    link_item(arena, &module);
+static const void *parse_body(Arena *arena, const void *header, Module *module) {
+    const Definition *definition = lw_parse_body(arena, header, module);
+    resolve_names(arena, definition, module);
     return definition;
 }
 
-static const void *parse_headers(Arena *arena, const void *context) {
-    const Entry *entry = context;
-    Module module = {0};
-    Definition *header;
-    size_t parsed = 0;
-    do {
-        header = lw_parse_definition(arena, entry->starts[parsed], &module, false);
+static const void *parse_headers(Arena *arena, const void *first, Module *module) {
+    for (const Start *start = first; start; start = start->next) {
+        Definition *header = lw_parse_header(arena, start->location, module);
         header->with_body = lw_arena_allocate(arena, 1, sizeof *header->with_body);
-    } while (++parsed < entry->count);
-    Function *function = lw_find_function(&module, header->name);
-    if (function->declaration->publication) {
-        lw_describe(arena, function);
     }
-    return function;
+    return module->function_count ? module->functions[0] : NULL;
+}
+
+static const Function *get_function(Arena *arena, Entry *entry) {
+    Item item = {.parse = parse_headers, .source = &entry->first};
+    return lw_once(arena, &entry->parsed, build_item, &item);
 }
 
 const Function *lw_library_function(Arena *arena, const char *name) {
     Entry *entry = lw_map_find(&get_index(arena)->functions_by_name, name, strlen(name));
-    return entry ? lw_once(arena, &entry->parsed, parse_headers, entry) : NULL;
+    return entry ? get_function(arena, entry) : NULL;
 }
 
 const Function *lw_library_function_at(Arena *arena, size_t index) {
     const Index *all = get_index(arena);
-    if (index >= all->function_count) {
-        return NULL;
-    }
-    return lw_once(arena, &all->functions[index]->parsed, parse_headers, all->functions[index]);
+    return index < all->function_count ? get_function(arena, all->functions[index]) : NULL;
 }
 
 const Definition *lw_with_body(Arena *arena, const Definition *definition) {
     if (!definition->with_body) {
         return definition;
     }
-    return lw_once(arena, definition->with_body, parse_body, definition);
+    Item item = {.parse = parse_body, .source = definition};
+    return lw_once(arena, definition->with_body, build_item, &item);
 }

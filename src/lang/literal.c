@@ -1,5 +1,6 @@
 #include "lang/literal.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -79,9 +80,41 @@ static const char *read_exponent(const char *next, int base, long *exponent) {
     return end == digits ? next : end;
 }
 
+/* Most numbers are an exact whole number, times or over an exact power of their base. That takes
+ * one rounding at most (Clinger's shortcut). */
+static bool read_short_float(const char *digits, const char *end, int base, long exponent,
+                             double *number) {
+    enum { LARGEST_EXACT_POWER_OF_TEN = 22, NORMAL_POWER_OF_TWO = 960 };
+    uint64_t whole = 0;
+    bool in_fraction = false;
+    for (const char *next = digits; next < end; next++) {
+        in_fraction |= *next == '.';
+        if (*next != '.' && *next != '_') {
+            whole = whole * (uint64_t)base + (uint64_t)digit_value(*next);
+            exponent -= in_fraction ? (base == 16 ? 4 : 1) : 0;
+        }
+        if (whole >> DBL_MANT_DIG) {
+            return false;
+        }
+    }
+    if (labs(exponent) > (base == 16 ? NORMAL_POWER_OF_TWO : LARGEST_EXACT_POWER_OF_TEN)) {
+        return false;
+    }
+    double power = base == 16 ? ldexp(1, (int)labs(exponent)) : 1;
+    for (long i = 0; base == 10 && i < labs(exponent); i++) {
+        power *= 10;
+    }
+    *number = exponent < 0 ? (double)whole / power : (double)whole * power;
+    return true;
+}
+
 /* strtod takes the locale's decimal point, so it is given 1.25e3 as 125e1. */
 static double read_float(Arena *arena, const char *digits, const char *end, int base,
                          long exponent) {
+    double number;
+    if (read_short_float(digits, end, base, exponent, &number)) {
+        return number;
+    }
     size_t capacity = (size_t)(end - digits) + sizeof "0xp-9999999999";
     char *text = lw_arena_allocate(arena, capacity, 1);
     size_t length = 0;

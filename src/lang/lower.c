@@ -7,6 +7,9 @@
 /* The builder also holds constants and code that turns out to be dead. */
 enum { MAX_BUILT_INSTRUCTIONS = 4 * LW_MAX_INSTRUCTIONS };
 
+/* Seldom fewer, since most nodes are calls, parameters and duplicates. */
+enum { NODES_PER_INSTRUCTION = 5 };
+
 typedef struct Parts {
     IrValue real;
     IrValue imaginary; /* IR_NONE for a real value */
@@ -169,7 +172,10 @@ static IrBuilder make_builder(Arena *arena, const Graph *graph) {
     for (size_t i = 0; i < count; i++) {
         operands[i] = lw_dtype_for_back_ends(operands[i]);
     }
-    return lw_ir_builder(arena, operands, graph->input_count, count);
+    IrBuilder builder = lw_ir_builder(arena, operands, graph->input_count, count);
+    size_t expected = 2 * count + graph->top_level->inlined_size / NODES_PER_INSTRUCTION;
+    lw_ir_reserve(&builder, expected < LW_MAX_INSTRUCTIONS ? expected : LW_MAX_INSTRUCTIONS);
+    return builder;
 }
 
 static Parts load_input(IrBuilder *builder, const Node *input) {
@@ -181,7 +187,14 @@ static Parts load_input(IrBuilder *builder, const Node *input) {
     return parts;
 }
 
-Lowered lw_lower_graph(Arena *scratch, Arena *home, const Graph *graph) {
+typedef struct Job {
+    const Graph *graph;
+    Lowered lowered;
+} Job;
+
+static void lower_graph(Arena *home, Arena *scratch, void *context) {
+    Job *job = context;
+    const Graph *graph = job->graph;
     const Instance *top_level = graph->top_level;
     Parts *values = lw_arena_allocate(scratch, top_level->stack_size, sizeof *values);
     Lowering lowering = {.builder = make_builder(scratch, graph), .top_level = values};
@@ -205,5 +218,11 @@ Lowered lw_lower_graph(Arena *scratch, Arena *home, const Graph *graph) {
                                               lowering.demands, lowering.demand_count);
     checks.program = lw_ir_copy(home, &checks.program);
     checks.targets = lw_arena_copy(home, checks.targets, checks.count, sizeof *checks.targets);
-    return (Lowered){lw_ir_copy(home, &live), checks, list_operands(home, graph)};
+    job->lowered = (Lowered){lw_ir_copy(home, &live), checks, list_operands(home, graph)};
+}
+
+Lowered lw_lower_graph(Arena *arena, const Graph *graph) {
+    Job job = {.graph = graph};
+    lw_with_scratch(arena, lower_graph, &job);
+    return job.lowered;
 }

@@ -41,14 +41,6 @@ Passing lw_passing(const Function *function, const Definition *overload, const T
     return is_weak ? narrow_weak(common, allowed) : (Passing){.misfit = NO_FIT};
 }
 
-static int count_dtypes(uint32_t dtypes) {
-    int count = 0;
-    for (; dtypes; dtypes &= dtypes - 1) {
-        count++;
-    }
-    return count;
-}
-
 /* Each field counts only if those above it are equal, and less is better. */
 typedef struct Score {
     int misfit;
@@ -73,15 +65,18 @@ static bool is_better(Score a, Score b) {
 
 static Score score(const Function *function, const Definition *overload, const Type *arguments) {
     Score total = {.generality = 2 * (overload->only == PLATFORM_IEEE) + !overload->is_fast};
+    Passing passing = {0};
     for (size_t i = 0; i < overload->parameter_count; i++) {
-        Passing passing = lw_passing(function, overload, arguments, i);
+        uint32_t allowed = overload->parameters[i].dtypes;
+        if (i == 0 || allowed != overload->parameters[i - 1].dtypes) { /* equal ones pass alike */
+            passing = lw_passing(function, overload, arguments, i);
+        }
         if (passing.misfit == NO_FIT) {
             return (Score){.misfit = NO_FIT};
         }
-        uint32_t allowed = overload->parameters[i].dtypes;
         total.misfit += passing.misfit;
         total.widened += passing.passed != passing.promoted;
-        total.breadth += allowed ? count_dtypes(allowed) : DTYPE_END;
+        total.breadth += allowed ? lw_count_bits(allowed) : DTYPE_END;
     }
     return total;
 }

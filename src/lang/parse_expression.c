@@ -61,7 +61,7 @@ static const Operator conditional = {"if", "keyword_if", PRECEDENCE_OR};
 static Expr *parse_binary(Parser *parser, Precedence lowest);
 
 static const Operator *find_operator(const Token *token, const Operator *table, size_t count) {
-    for (size_t i = 0; token->kind == TOKEN_SYMBOL && i < count; i++) {
+    for (size_t i = 0; token->kind == TOKEN_OPERATOR && i < count; i++) {
         if (lw_token_is(token, table[i].symbol)) {
             return &table[i];
         }
@@ -99,11 +99,13 @@ static Expr *parse_nested_binary(Parser *parser, Precedence lowest) {
     return expr;
 }
 
+_Static_assert(LW_MAX_NESTING <= UINT8_MAX, "an Expr holds its nesting in a byte");
+
 static Expr *new_call(Parser *parser, const char *name, Location location) {
     Expr *expr = lw_new_expr(parser, EXPR_CALL, location);
     expr->call.name = name;
-    expr->call.nesting = parser->nesting;
-    lw_append_expr(parser->arena, &parser->definition->calls, expr);
+    expr->nesting = (uint8_t)parser->nesting;
+    lw_append_expr(parser, &parser->definition->calls, expr);
     return expr;
 }
 
@@ -114,10 +116,7 @@ static Expr *apply(Parser *parser, const Operator *op, Location location, Expr *
     op = is_square ? &square : op;
     Expr *expr = new_call(parser, op->function, location);
     expr->call.symbol = op->symbol;
-    lw_append_expr(parser->arena, &expr->operands, left);
-    if (right && !is_square) {
-        lw_append_expr(parser->arena, &expr->operands, right);
-    }
+    expr->operands = lw_keep_exprs(parser, (Expr *[]){left, right}, right && !is_square ? 2 : 1);
     return expr;
 }
 
@@ -134,29 +133,40 @@ static bool accept_empty_tuple(Parser *parser) {
     return is_empty;
 }
 
+static bool starts_keyword_argument(const Parser *parser) {
+    if (parser->lexer.token.kind != TOKEN_NAME) {
+        return false;
+    }
+    Lexer ahead = parser->lexer;
+    lw_next_token(&ahead);
+    return lw_token_is(&ahead.token, "=");
+}
+
 /* argument = [name "="] (expression | "(" ")") */
 static Expr *parse_argument(Parser *parser) {
     const char *keyword = NULL;
-    if (parser->lexer.token.kind == TOKEN_NAME) {
-        Lexer ahead = parser->lexer;
-        lw_next_token(&ahead);
-        if (lw_token_is(&ahead.token, "=")) {
-            keyword = lw_expect_text(parser, TOKEN_NAME, "a name");
-            lw_expect(parser, "=");
-        }
+    if (starts_keyword_argument(parser)) {
+        keyword = lw_expect_text(parser, TOKEN_NAME, "a name");
+        lw_expect(parser, "=");
     }
     Location location = parser->lexer.token.location;
-    Expr *argument = accept_empty_tuple(parser) ? lw_new_expr(parser, EXPR_TUPLE, location)
-                                                : lw_parse_expression(parser);
-    argument->keyword = keyword;
+    Expr *value = accept_empty_tuple(parser) ? lw_new_expr(parser, EXPR_TUPLE, location)
+                                             : lw_parse_expression(parser);
+    if (!keyword) {
+        return value;
+    }
+    Expr *argument = lw_new_expr(parser, EXPR_KEYWORD, value->location);
+    argument->name = keyword;
+    argument->operands = lw_keep_exprs(parser, &value, 1);
     return argument;
 }
 
-/* call = name "(" [argument {"," argument} [","]] ")" */
+/* call = name "(" [argument {"," argument} [","]] ")"
+ * Binding moves its operands out of the scratch memory. */
 static Expr *parse_call(Parser *parser, const Token *name) {
     Expr *expr = new_call(parser, lw_token_text(parser->arena, name), name->location);
     while (!lw_accept(parser, ")")) {
-        lw_append_expr(parser->arena, &expr->operands, parse_nested(parser, parse_argument));
+        lw_append_expr(parser, &expr->operands, parse_nested(parser, parse_argument));
         if (!lw_token_is(&parser->lexer.token, ")") && !lw_accept(parser, ",")) {
             lw_refuse_token(parser, "',' or ')'");
         }
@@ -210,8 +220,8 @@ static Expr *parse_primary(Parser *parser) {
     }
     lw_expect(parser, "[");
     Expr *item = lw_new_expr(parser, EXPR_ITEM, location);
-    lw_append_expr(parser->arena, &item->operands, atom);
-    lw_append_expr(parser->arena, &item->operands, parse_nested(parser, lw_parse_expression));
+    Expr *index = parse_nested(parser, lw_parse_expression);
+    item->operands = lw_keep_exprs(parser, (Expr *[]){atom, index}, 2);
     lw_expect(parser, "]");
     return item;
 }
@@ -264,7 +274,7 @@ static Expr *save(Parser *parser, Expr **value) {
     Expr *local = lw_new_expr(parser, EXPR_LOCAL, (*value)->location);
     local->local.slot = parser->definition->local_count++;
     saved->local = local->local;
-    lw_append_expr(parser->arena, &saved->operands, *value);
+    saved->operands = lw_keep_exprs(parser, value, 1);
     *value = saved;
     return local;
 }
@@ -323,7 +333,8 @@ Expr *lw_parse_expression(Parser *parser) {
     Expr *condition = parse_binary(parser, PRECEDENCE_OR);
     lw_expect(parser, "else");
     Expr *expr = apply(parser, &conditional, location, condition, chosen);
-    lw_append_expr(parser->arena, &expr->operands, parse_nested(parser, lw_parse_expression));
+    Expr *otherwise = parse_nested(parser, lw_parse_expression);
+    expr->operands = lw_keep_exprs(parser, (Expr *[]){condition, chosen, otherwise}, 3);
     return expr;
 }
 
@@ -339,10 +350,11 @@ Expr *lw_parse_expressions(Parser *parser) {
         return first;
     }
     Expr *tuple = lw_new_expr(parser, EXPR_TUPLE, first->location);
-    lw_append_expr(parser->arena, &tuple->operands, first);
+    lw_append_expr(parser, &tuple->operands, first);
     while (lw_accept(parser, ",") && !ends_expressions(&parser->lexer.token)) {
-        lw_append_expr(parser->arena, &tuple->operands, lw_parse_expression(parser));
+        lw_append_expr(parser, &tuple->operands, lw_parse_expression(parser));
     }
+    tuple->operands = lw_keep_exprs(parser, tuple->operands.items, tuple->operands.count);
     return tuple;
 }
 

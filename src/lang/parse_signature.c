@@ -23,9 +23,13 @@ static const struct {
 /* A program can name only one type, and no class. */
 static uint32_t parse_type(Parser *parser) {
     Location location = parser->lexer.token.location;
-    const char *name = lw_expect_text(parser, TOKEN_NAME, "a type");
+    if (parser->lexer.token.kind != TOKEN_NAME) {
+        lw_refuse_token(parser, "a type");
+    }
+    const char *name = lw_token_text(parser->scratch, &parser->lexer.token);
+    lw_next_token(&parser->lexer);
     for (size_t i = 0; lw_in_library(location) && i < LW_COUNT(classes); i++) {
-        if (strcmp(name, classes[i].name) == 0) {
+        if (lw_same_name(name, classes[i].name)) {
             return classes[i].dtypes;
         }
     }
@@ -42,9 +46,12 @@ static Parameter parse_parameter(Parser *parser) {
     Token name = parser->lexer.token;
     Parameter parameter = {.location = name.location};
     parameter.name = lw_expect_text(parser, TOKEN_NAME, "a parameter's name");
-    if (lw_write_variable(parser, &name)->local.slot != parser->definition->parameter_count) {
-        lw_throw_at(parser->arena, LW_ERROR_SYNTAX, name.location,
-                    "there is already a parameter '%s'", parameter.name);
+    lw_check_variable_name(parser, &name);
+    for (size_t i = 0; i < parser->definition->parameter_count; i++) {
+        if (lw_same_name(parameter.name, parser->definition->parameters[i].name)) {
+            lw_throw_at(parser->arena, LW_ERROR_SYNTAX, name.location,
+                        "there is already a parameter '%s'", parameter.name);
+        }
     }
     if (lw_accept(parser, ":")) {
         do {
@@ -163,7 +170,7 @@ void lw_parse_signature(Parser *parser, Definition *definition) {
                         "a function is limited to %d parameters", LW_MAX_OPERANDS);
         }
         Parameter parameter = parse_parameter(parser);
-        definition->parameters = lw_arena_grow(parser->arena, definition->parameters,
+        definition->parameters = lw_arena_grow(parser->scratch, definition->parameters,
                                                definition->parameter_count, sizeof parameter);
         definition->parameters[definition->parameter_count++] = parameter;
         if (!lw_token_is(&parser->lexer.token, ")") && !lw_accept(parser, ",")) {
@@ -171,4 +178,6 @@ void lw_parse_signature(Parser *parser, Definition *definition) {
         }
     }
     lw_expect(parser, ":");
+    definition->parameters = lw_arena_copy(parser->arena, definition->parameters,
+                                           definition->parameter_count, sizeof(Parameter));
 }

@@ -9,8 +9,13 @@ static bool in_library(const Parser *parser) {
 
 static void append(Parser *parser, Block *block, Statement statement) {
     block->statements =
-        lw_arena_grow(parser->arena, block->statements, block->count, sizeof statement);
+        lw_arena_grow(parser->scratch, block->statements, block->count, sizeof statement);
     block->statements[block->count++] = statement;
+}
+
+static void keep(Parser *parser, Block *block) {
+    block->statements =
+        lw_arena_copy(parser->arena, block->statements, block->count, sizeof(Statement));
 }
 
 static bool has_ended(const Block *block) {
@@ -42,7 +47,7 @@ static bool parse_assignment(Parser *parser, Statement *statement) {
     Token *names = NULL;
     size_t count = 0;
     while (parser->lexer.token.kind == TOKEN_NAME) {
-        names = lw_arena_grow(parser->arena, names, count, sizeof *names);
+        names = lw_arena_grow(parser->scratch, names, count, sizeof *names);
         names[count++] = parser->lexer.token;
         lw_next_token(&parser->lexer);
         if (!lw_accept(parser, ",")) {
@@ -59,8 +64,9 @@ static bool parse_assignment(Parser *parser, Statement *statement) {
         return false;
     }
     statement->kind = STATEMENT_ASSIGN;
+    statement->targets = (ExprList){lw_arena_take(parser->arena, count, sizeof(Expr *)), count};
     for (size_t i = 0; i < count; i++) {
-        lw_append_expr(parser->arena, &statement->targets, lw_write_variable(parser, &names[i]));
+        statement->targets.items[i] = lw_write_variable(parser, &names[i]);
     }
     return true;
 }
@@ -86,7 +92,8 @@ static bool parse_compound(Parser *parser, Statement *statement) {
     if (lw_accept(parser, "for")) {
         Token name = parser->lexer.token;
         lw_expect_text(parser, TOKEN_NAME, "a name");
-        lw_append_expr(parser->arena, &statement->targets, lw_write_variable(parser, &name));
+        Expr *counter = lw_write_variable(parser, &name);
+        statement->targets = lw_keep_exprs(parser, &counter, 1);
         lw_expect(parser, "in");
         statement->kind = STATEMENT_FOR;
         parse_headed_block(parser, statement, "range", indent);
@@ -141,6 +148,7 @@ static void parse_block(Parser *parser, Block *block, int outer_indent) {
         }
         append(parser, block, statement);
     }
+    keep(parser, block);
 }
 
 static void add_definition(Parser *parser, Definition *definition) {
@@ -150,10 +158,10 @@ static void add_definition(Parser *parser, Definition *definition) {
     if (!function) {
         function = lw_arena_allocate(arena, 1, sizeof *function);
         function->declaration = definition;
-        lw_map_add(arena, &module->functions_by_name, definition->name, strlen(definition->name),
-                   function);
-        module->functions =
-            lw_arena_grow(arena, module->functions, module->function_count, sizeof(Function *));
+        lw_map_add(parser->scratch, &module->functions_by_name, definition->name,
+                   strlen(definition->name), function);
+        module->functions = lw_arena_grow(parser->scratch, module->functions,
+                                          module->function_count, sizeof(Function *));
         module->functions[module->function_count++] = function;
     } else if (!in_library(parser) ||
                definition->parameter_count != function->declaration->parameter_count ||
@@ -170,6 +178,9 @@ static void add_definition(Parser *parser, Definition *definition) {
 static void parse_body(Parser *parser, int indent, int body_indent, bool is_one_line) {
     const Token *token = &parser->lexer.token;
     Definition *definition = parser->definition;
+    for (size_t i = 0; i < definition->parameter_count; i++) {
+        lw_add_local(parser, definition->parameters[i].name);
+    }
     parse_block(parser, &definition->body, is_one_line ? indent - 1 : indent);
     if (!has_ended(&definition->body)) {
         lw_throw_at(parser->arena, LW_ERROR_SYNTAX, definition->location,
@@ -187,7 +198,6 @@ static Definition *parse_definition(Parser *parser, bool needs_body) {
     const Token *token = &parser->lexer.token;
     Definition *definition = lw_arena_allocate(parser->arena, 1, sizeof *definition);
     int indent = token->indent;
-    definition->start = token->location;
     parser->definition = definition;
     lw_parse_signature(parser, definition);
     bool is_one_line = token->kind != TOKEN_NEWLINE;
@@ -196,9 +206,11 @@ static Definition *parse_definition(Parser *parser, bool needs_body) {
     }
     int body_indent = token->indent;
     if (token->kind == TOKEN_STRING) {
-        definition->docstring = lw_expect_text(parser, TOKEN_STRING, "a docstring");
+        definition->docstring = lw_token_span(token);
+        lw_next_token(&parser->lexer);
         end_statement(parser);
     }
+    definition->body_start = token->location.at;
     definition->raises = lw_token_is(token, "raise");
     if (needs_body) {
         parse_body(parser, indent, body_indent, is_one_line);
@@ -229,6 +241,7 @@ static void parse_top_level(Parser *parser) {
 
 static Parser open_parser(Arena *arena, Location start, Module *module) {
     return (Parser){.arena = arena,
+                    .scratch = module->scratch,
                     .lexer = lw_lexer(arena, start),
                     .module = module,
                     .definition = &module->top_level};
@@ -245,11 +258,22 @@ void lw_parse(Arena *arena, const Source *source, Module *module) {
             parse_top_level(&parser);
         }
     }
+    keep(&parser, &module->top_level.body);
 }
 
-Definition *lw_parse_definition(Arena *arena, Location start, Module *module, bool needs_body) {
+Definition *lw_parse_header(Arena *arena, Location start, Module *module) {
     Parser parser = open_parser(arena, start, module);
-    return parse_definition(&parser, needs_body);
+    return parse_definition(&parser, false);
+}
+
+Definition *lw_parse_body(Arena *arena, const Definition *header, Module *module) {
+    Parser parser =
+        open_parser(arena, (Location){header->location.source, header->body_start}, module);
+    parser.definition = lw_arena_copy(arena, header, 1, sizeof *header);
+    parser.definition->with_body = NULL;
+    parser.definition->calls = (ExprList){0};
+    parse_body(&parser, 0, parser.lexer.token.indent, false);
+    return parser.definition;
 }
 
 /* constant = name "=" expressions */

@@ -9,14 +9,6 @@ static const struct {
     double number;
 } constants[] = {{"pi", 0x1.921fb54442d18p+1}, {"inf", INFINITY}, {"nan", NAN}};
 
-bool lw_accept(Parser *parser, const char *symbol) {
-    if (!lw_token_is(&parser->lexer.token, symbol)) {
-        return false;
-    }
-    lw_next_token(&parser->lexer);
-    return true;
-}
-
 void lw_refuse_token(Parser *parser, const char *expected) {
     const Token *token = &parser->lexer.token;
     if (token->kind == TOKEN_END || token->kind == TOKEN_NEWLINE) {
@@ -52,9 +44,13 @@ Expr *lw_new_expr(Parser *parser, ExprKind kind, Location location) {
     return expr;
 }
 
-void lw_append_expr(Arena *arena, ExprList *list, Expr *expr) {
-    list->items = lw_arena_grow(arena, list->items, list->count, sizeof(Expr *));
+void lw_append_expr(Parser *parser, ExprList *list, Expr *expr) {
+    list->items = lw_arena_grow(parser->scratch, list->items, list->count, sizeof(Expr *));
     list->items[list->count++] = expr;
+}
+
+ExprList lw_keep_exprs(Parser *parser, Expr *const *items, size_t count) {
+    return (ExprList){lw_arena_copy(parser->arena, items, count, sizeof(Expr *)), count};
 }
 
 static Expr *find_constant(Parser *parser, const Token *name) {
@@ -68,13 +64,20 @@ static Expr *find_constant(Parser *parser, const Token *name) {
     return NULL;
 }
 
-static Expr *find_local(Parser *parser, const Token *name) {
-    const Expr *first = lw_map_find(&parser->locals, name->location.at, name->length);
-    if (!first) {
-        return NULL;
-    }
+static const Local *find_local(const Parser *parser, const Token *name) {
+    return lw_map_find(&parser->locals, name->location.at, name->length);
+}
+
+const Local *lw_add_local(Parser *parser, const char *name) {
+    Local *local = lw_arena_take(parser->scratch, 1, sizeof *local);
+    *local = (Local){name, parser->definition->local_count++};
+    lw_map_add(parser->scratch, &parser->locals, name, strlen(name), local);
+    return local;
+}
+
+static Expr *refer_to_local(Parser *parser, const Token *name, const Local *local) {
     Expr *expr = lw_new_expr(parser, EXPR_LOCAL, name->location);
-    expr->local = first->local;
+    expr->local = *local;
     return expr;
 }
 
@@ -82,7 +85,7 @@ static Expr *find_type(Parser *parser, const Token *name) {
     if (!lw_in_library(name->location)) {
         return NULL;
     }
-    lw_dtype dtype = lw_dtype_from_name(lw_token_text(parser->arena, name));
+    lw_dtype dtype = lw_dtype_from_name(lw_token_text(parser->scratch, name));
     if (dtype == LW_NO_DTYPE) {
         return NULL;
     }
@@ -99,9 +102,9 @@ static Expr *refer_to_global(Parser *parser, const Token *name) {
         global->name = lw_token_text(parser->arena, name);
         global->first_use = name->location;
         global->slot = module->global_count;
-        lw_map_add(parser->arena, &module->globals_by_name, global->name, name->length, global);
+        lw_map_add(parser->scratch, &module->globals_by_name, global->name, name->length, global);
         module->globals =
-            lw_arena_grow(parser->arena, module->globals, module->global_count, sizeof(Global *));
+            lw_arena_grow(parser->scratch, module->globals, module->global_count, sizeof(Global *));
         module->globals[module->global_count++] = global;
     }
     Expr *expr = lw_new_expr(parser, EXPR_GLOBAL, name->location);
@@ -122,8 +125,8 @@ Expr *lw_read_variable(Parser *parser, const Token *name) {
         lw_throw_at(parser->arena, LW_ERROR_SYNTAX, name->location,
                     "a default value cannot use a variable");
     }
-    expr = find_local(parser, name);
-    expr = expr ? expr : find_type(parser, name);
+    const Local *local = find_local(parser, name);
+    expr = local ? refer_to_local(parser, name, local) : find_type(parser, name);
     if (expr) {
         return expr;
     }
@@ -132,23 +135,22 @@ Expr *lw_read_variable(Parser *parser, const Token *name) {
     return expr;
 }
 
-Expr *lw_write_variable(Parser *parser, const Token *name) {
+void lw_check_variable_name(Parser *parser, const Token *name) {
     if (find_constant(parser, name)) {
         lw_throw_at(parser->arena, LW_ERROR_SYNTAX, name->location,
                     "'%.*s' is a constant; choose another name", (int)name->length,
                     name->location.at);
     }
+}
+
+Expr *lw_write_variable(Parser *parser, const Token *name) {
+    lw_check_variable_name(parser, name);
     if (at_top_level(parser)) {
         Expr *expr = refer_to_global(parser, name);
         expr->global->is_assigned = true;
         return expr;
     }
-    Expr *expr = find_local(parser, name);
-    if (!expr) {
-        expr = lw_new_expr(parser, EXPR_LOCAL, name->location);
-        expr->local.name = lw_token_text(parser->arena, name);
-        expr->local.slot = parser->definition->local_count++;
-        lw_map_add(parser->arena, &parser->locals, expr->local.name, name->length, expr);
-    }
-    return expr;
+    const Local *local = find_local(parser, name);
+    local = local ? local : lw_add_local(parser, lw_token_text(parser->arena, name));
+    return refer_to_local(parser, name, local);
 }

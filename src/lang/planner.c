@@ -24,7 +24,9 @@ typedef struct Facts {
 } Facts;
 
 typedef struct Planner {
-    Arena *arena;
+    Arena *arena, *scratch;
+    CostlyValues costly;
+    const ReductionPlan *result;
     const Instance *top_level;
     Facts *facts;
     Facts **results;
@@ -74,7 +76,7 @@ static Facts *first_equal(Arena *arena, Map *known, Facts *facts) {
 
 /* A call's later result counts the node before it as its argument. */
 static void link_nodes(Planner *planner) {
-    Arena *arena = planner->arena;
+    Arena *arena = planner->scratch;
     const Instance *top_level = planner->top_level;
     Facts **firsts = lw_arena_allocate(arena, top_level->node_count, sizeof(Facts *));
     Map known = {0};
@@ -371,24 +373,31 @@ static bool has_reduction(const Instance *top_level) {
     return false;
 }
 
+static void plan_reductions(Arena *arena, Arena *scratch, void *context) {
+    Planner *planner = context;
+    planner->arena = arena;
+    planner->scratch = scratch;
+    planner->facts = lw_arena_take(scratch, planner->top_level->node_count, sizeof(Facts));
+    planner->results = lw_arena_take(scratch, planner->top_level->result_count, sizeof(Facts *));
+    link_nodes(planner);
+    find_sources(planner);
+    if (planner->plan.stage_count < 2) {
+        return;
+    }
+    for (size_t stage = 0; stage < planner->plan.stage_count; stage++) {
+        Roots roots;
+        find_roots(planner, stage, &roots);
+        mark_stage(planner, stage, &roots, planner->costly);
+    }
+    planner->result = build_plan(planner);
+}
+
 const ReductionPlan *lw_plan_reductions(Arena *arena, const Graph *graph, CostlyValues costly) {
-    const Instance *top_level = graph->top_level;
-    if (!has_reduction(top_level)) {
+    if (!has_reduction(graph->top_level)) {
         return NULL;
     }
     Planner planner = {
-        .arena = arena, .top_level = top_level, .plan.input_count = graph->input_count};
-    planner.facts = lw_arena_allocate(arena, top_level->node_count, sizeof(Facts));
-    planner.results = lw_arena_allocate(arena, top_level->result_count, sizeof(Facts *));
-    link_nodes(&planner);
-    find_sources(&planner);
-    if (planner.plan.stage_count < 2) {
-        return NULL;
-    }
-    for (size_t stage = 0; stage < planner.plan.stage_count; stage++) {
-        Roots roots;
-        find_roots(&planner, stage, &roots);
-        mark_stage(&planner, stage, &roots, costly);
-    }
-    return build_plan(&planner);
+        .costly = costly, .top_level = graph->top_level, .plan.input_count = graph->input_count};
+    lw_with_scratch(arena, plan_reductions, &planner);
+    return planner.result;
 }

@@ -48,7 +48,7 @@ static int measure_depth(Arena *arena, Map *known, const Definition *definition,
         if (!callee) {
             continue;
         }
-        int level = call->call.nesting + 1;
+        int level = call->nesting + 1;
         int *inside = lw_map_find(known, callee->name, strlen(callee->name));
         if (inside && *inside == BEING_MEASURED) {
             lw_throw_at(arena, LW_ERROR_SYNTAX, call->location,
@@ -109,8 +109,8 @@ static void take_free_names(Arena *arena, Module *module) {
         if (is_free(global)) {
             top_level->parameters = lw_arena_grow(arena, top_level->parameters,
                                                   top_level->parameter_count, sizeof(Parameter));
-            top_level->parameters[top_level->parameter_count++] =
-                (Parameter){.name = global->name, .location = global->first_use};
+            top_level->parameters[top_level->parameter_count++] = (Parameter){
+                .name = global->name, .location = global->first_use, .slot = global->slot};
         }
     }
 }
@@ -153,19 +153,35 @@ static const Program *describe(Arena *arena, const Module *module, const Definit
     return lw_arena_copy(arena, &program, 1, sizeof program);
 }
 
-const Program *lw_parse_program(Arena *arena, const char *text) {
-    const Source *source = copy_source(arena, text);
+typedef struct Parsing {
+    const char *text;
+    const Program *program;
+} Parsing;
+
+static void parse_program(Arena *arena, Arena *scratch, void *context) {
+    Parsing *job = context;
+    const Source *source = copy_source(arena, job->text);
     Module *module = lw_arena_allocate(arena, 1, sizeof *module);
+    module->scratch = scratch;
     lw_parse(arena, source, module);
-    lw_bind(arena, module);
+    for (size_t i = 0; i < module->function_count; i++) {
+        lw_bind(arena, module->functions[i]->declaration, module);
+    }
+    lw_bind(arena, &module->top_level, module);
     const Definition *entry = find_entry(arena, module, source);
 
     Map depths = {0};
-    measure_depth(arena, &depths, &module->top_level, 0);
+    measure_depth(scratch, &depths, &module->top_level, 0);
     take_free_names(arena, module);
     if (module->main) {
-        measure_depth(arena, &depths, entry, 0);
+        measure_depth(scratch, &depths, entry, 0);
         check_main(arena, module, entry);
     }
-    return describe(arena, module, entry);
+    job->program = describe(arena, module, entry);
+}
+
+const Program *lw_parse_program(Arena *arena, const char *text) {
+    Parsing job = {.text = text};
+    lw_with_scratch(arena, parse_program, &job);
+    return job.program;
 }

@@ -1,14 +1,5 @@
 #include "lang/promotion.h"
 
-lw_dtype lw_first_dtype(uint32_t dtypes) {
-    for (int dtype = LW_BOOL; dtype < FLOAT8_END; dtype++) {
-        if (lw_dtypes_have(dtypes, (lw_dtype)dtype)) {
-            return (lw_dtype)dtype;
-        }
-    }
-    return LW_NO_DTYPE;
-}
-
 enum {
     FROM_FLOAT64 = 1 << LW_FLOAT64 | 1 << LW_COMPLEX128,
     FROM_FLOAT32 = 1 << LW_FLOAT32 | 1 << LW_COMPLEX64 | FROM_FLOAT64,
@@ -73,11 +64,14 @@ uint32_t lw_safe_dtypes(Mixture mixture) {
         return safe_casts[mixture.weak] & DTYPES_WEAK;
     }
     uint32_t safe = DTYPES_ANY;
-    for (int dtype = LW_BOOL; dtype < DTYPE_END; dtype++) {
-        safe &= lw_dtypes_have(mixture.typed, (lw_dtype)dtype) ? safe_casts[dtype] : DTYPES_ANY;
+    for (uint32_t rest = mixture.typed & DTYPES_ANY; rest; rest &= rest - 1) {
+        safe &= safe_casts[lw_first_dtype(rest)];
+    }
+    if (mixture.weak == LW_NO_DTYPE) {
+        return safe;
     }
     DtypeKind typed_kind = lw_dtype_kind(lw_first_dtype(safe));
-    if (mixture.weak == LW_NO_DTYPE || lw_dtype_kind(mixture.weak) <= typed_kind) {
+    if (lw_dtype_kind(mixture.weak) <= typed_kind) {
         return safe;
     }
     /* A weak complex number keeps a float's precision. Otherwise a higher kind brings its own. */

@@ -2,6 +2,7 @@
 #ifndef LW_LANG_PROMOTION_H
 #define LW_LANG_PROMOTION_H
 
+#include "base/bits.h"
 #include "base/dtype.h"
 #include "lang/lang.h"
 
@@ -22,7 +23,9 @@ static inline bool lw_dtypes_have(uint32_t dtypes, lw_dtype dtype) {
 }
 
 /* LW_NO_DTYPE for the empty set. */
-lw_dtype lw_first_dtype(uint32_t dtypes);
+static inline lw_dtype lw_first_dtype(uint32_t dtypes) {
+    return dtypes ? (lw_dtype)lw_lowest_bit(dtypes) : LW_NO_DTYPE;
+}
 
 /* Undoes lw_short_dtype for a weak type. */
 Type lw_long_type(Type type);

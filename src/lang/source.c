@@ -71,6 +71,7 @@ void lw_throw_at(Arena *arena, lw_status status, Location location, const char *
 }
 
 char *lw_copy_text(Arena *arena, const char *start, size_t length) {
-    char *copy = lw_arena_allocate(arena, length + 1, 1);
+    char *copy = lw_arena_take(arena, length + 1, 1);
+    copy[length] = '\0';
     return memcpy(copy, start, length);
 }

@@ -16,6 +16,12 @@ typedef struct Location {
     const char *at;
 } Location;
 
+/* A part of a source's text. */
+typedef struct Span {
+    const char *start;
+    size_t length;
+} Span;
+
 static inline bool lw_in_library(Location location) {
     return location.source->name != NULL;
 }

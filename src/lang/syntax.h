@@ -24,8 +24,9 @@ typedef enum ExprKind {
     EXPR_NONE,
     EXPR_NAME, /* a function's, in quotes */
     EXPR_TUPLE,
-    EXPR_ITEM, /* operands: the tuple and the index */
-    EXPR_SAVE, /* its operand, also kept in a local: the b of a < b < c */
+    EXPR_ITEM,    /* operands: the tuple and the index */
+    EXPR_SAVE,    /* its operand, also kept in a local: the b of a < b < c */
+    EXPR_KEYWORD, /* an argument with its `name`, until it is bound */
     EXPR_CALL
 } ExprKind;
 
@@ -39,10 +40,14 @@ typedef struct Global {
     const Expr *constant;
 } Global;
 
+typedef struct Local {
+    const char *name;
+    size_t slot;
+} Local;
+
 typedef struct CallExpr {
     const char *name;
     const char *symbol; /* the operator that it was written as, or NULL */
-    int nesting;
     /* Binding sets one of these, and puts the operands in the parameters' order. */
     const Function *function;
     const Builtin *builtin;
@@ -51,15 +56,12 @@ typedef struct CallExpr {
 struct Expr {
     ExprKind kind;
     bool is_parenthesised;
+    uint8_t nesting; /* of a call */
     Location location;
-    const char *keyword; /* of an argument that is passed by name */
     ExprList operands;
     union {
         Literal literal;
-        struct {
-            const char *name;
-            size_t slot;
-        } local;
+        Local local;
         Global *global;
         lw_dtype dtype;
         const char *name;
@@ -94,6 +96,7 @@ typedef struct Parameter {
     Location location;
     uint32_t dtypes; /* a bit for each type in the annotation; 0 if there is none */
     Expr *default_value;
+    size_t slot; /* of the top level's: its global's */
 } Parameter;
 
 /* What a weak integer does where it meets an integer type that cannot hold it. */
@@ -110,16 +113,16 @@ typedef struct Publication {
 /* One `def`, or the top level of a program. Its first locals are its parameters. */
 typedef struct Definition {
     const char *name;
-    Location start;    /* of its first decorator, or its def */
-    Location location; /* of its name */
+    Location location;      /* of its name */
+    const char *body_start; /* past the docstring */
     Parameter *parameters;
     size_t parameter_count;
     size_t keyword_only_count; /* of the last ones, which follow a bare `*` */
     size_t local_count;
     Block body;
-    ExprList calls;
+    ExprList calls; /* in the module's scratch memory */
     int nesting;
-    const char *docstring;
+    Span docstring;
     const Publication *publication;
     Platform only; /* PLATFORM_IEEE for a definition that serves them all */
     bool is_fast;
@@ -131,13 +134,13 @@ typedef struct Definition {
 
 /* A name that can be called. */
 struct Function {
-    lw_function description; /* first, so that lw_function_bound can find the rest */
     Definition **overloads;
     size_t overload_count;
     Definition *declaration; /* the public overload, or else the first */
 };
 
 typedef struct Module {
+    Arena *scratch; /* holds its maps and lists, which last only until it is bound */
     Map functions_by_name;
     Function **functions;
     size_t function_count;
@@ -151,14 +154,17 @@ typedef struct Module {
 
 /* These add to a module: a whole program, or the one item of the library that is at `start`. */
 void lw_parse(Arena *arena, const Source *source, Module *module);
-Definition *lw_parse_definition(Arena *arena, Location start, Module *module, bool needs_body);
+/* All but the body. */
+Definition *lw_parse_header(Arena *arena, Location start, Module *module);
+/* Gives a copy of the header that has its body. */
+Definition *lw_parse_body(Arena *arena, const Definition *header, Module *module);
 const Expr *lw_parse_constant(Arena *arena, Location start, Module *module);
 
-/* Resolves each call. */
-void lw_bind(Arena *arena, Module *module);
+/* Resolves each call in a definition, or in the module's top level. */
+void lw_bind(Arena *arena, const Definition *definition, Module *module);
 
-/* Fills in a public function's description, but for its types. */
-void lw_describe(Arena *arena, Function *function);
+/* A public function's description, but for its types. */
+const lw_function *lw_describe(Arena *arena, const Function *function);
 
 Function *lw_find_function(const Module *module, const char *name);
 /* `location` decides whether the library's own builtins count. */

@@ -141,53 +141,47 @@ typedef struct Lowering {
     const lw_kernel *kernel;
     const lw_array *inputs;
     Platform platform;
-    Arena home, scratch;
     Signature *signature;
 } Lowering;
 
-static void lower(Arena *scratch, void *context) {
+static void lower(Arena *home, Arena *scratch, void *context) {
     Lowering *job = context;
     const Program *program = &job->kernel->program;
-    Type *types = lw_arena_allocate(&job->home, program->input_count, sizeof *types);
+    Type *types = lw_arena_allocate(home, program->input_count, sizeof *types);
     for (size_t i = 0; i < program->input_count; i++) {
         types[i] = lw_type_of(&job->inputs[i]);
     }
-    const Graph *graph = lw_check_program(program->may_reduce ? &job->home : scratch, program,
-                                          types, job->kernel->mode, job->platform);
+    const Graph *graph = lw_check_program(program->may_reduce ? home : scratch, program, types,
+                                          job->kernel->mode, job->platform);
 
-    Signature *signature = lw_arena_allocate(&job->home, 1, sizeof *signature);
+    Signature *signature = lw_arena_allocate(home, 1, sizeof *signature);
     signature->types = types;
     signature->kernel = job->kernel;
-    OperandSet *shape_inputs =
-        lw_arena_allocate(&job->home, program->output_count, sizeof(OperandSet));
+    OperandSet *shape_inputs = lw_arena_allocate(home, program->output_count, sizeof(OperandSet));
     lw_find_shape_inputs(scratch, graph, shape_inputs);
     signature->shape_inputs = shape_inputs;
-    signature->lowered = lw_lower_graph(scratch, &job->home, graph);
-    describe_operands(&job->home, signature);
+    signature->lowered = lw_lower_graph(home, graph);
+    describe_operands(home, signature);
     if (program->may_reduce) {
-        signature->stages = lw_lower_stages(scratch, &job->home, program, graph, signature);
+        signature->stages = lw_lower_stages(home, program, graph, signature);
     }
     job->signature = signature;
 }
 
-static void lower_in_scratch(Arena *home, void *context) {
-    Lowering *job = context;
-    lw_status status = lw_try(&job->scratch, lower, job);
-    if (status != LW_OK) {
-        lw_rethrow(home, status);
-    }
+static void lower_with_scratch(Arena *home, void *context) {
+    lw_with_scratch(home, lower, context);
 }
 
 Signature *lw_build_signature(Arena *arena, const lw_kernel *kernel, const lw_array *inputs,
                               Platform platform) {
     Lowering job = {.kernel = kernel, .inputs = inputs, .platform = platform};
-    lw_status status = lw_try_compiling(&job.home, lower_in_scratch, &job);
-    lw_arena_free(&job.scratch);
+    Arena home = {0};
+    lw_status status = lw_try_compiling(&home, lower_with_scratch, &job);
     if (status != LW_OK) {
-        lw_arena_free(&job.home);
+        lw_arena_free(&home);
         lw_rethrow(arena, status);
     }
-    job.signature->arena = job.home;
+    job.signature->arena = home;
     return job.signature;
 }
 

@@ -6,14 +6,13 @@
 
 /* ---- Lowering ---- */
 
-static LoweredPlan lower_plan(Arena *scratch, Arena *home, const ReductionPlan *plan,
-                              Signature *whole) {
+static LoweredPlan lower_plan(Arena *home, const ReductionPlan *plan, Signature *whole) {
     Signature **stages = lw_arena_allocate(home, plan->stage_count, sizeof(Signature *));
     Signature **rereading = lw_arena_allocate(home, plan->stage_count, sizeof(Signature *));
     for (size_t i = 0; i < plan->stage_count; i++) {
         const Stage *stage = &plan->stages[i];
         const Graph *graph = stage->gives ? &stage->folding : &stage->map;
-        stages[i] = lw_add_part(home, whole, lw_lower_graph(scratch, home, graph));
+        stages[i] = lw_add_part(home, whole, lw_lower_graph(home, graph));
         rereading[i] = lw_add_part(home, whole, stages[i]->lowered);
         rereading[i]->rereads = true;
     }
@@ -38,8 +37,8 @@ static Program describe_sources(Arena *home, const Program *program, const Reduc
     return described;
 }
 
-const Stages *lw_lower_stages(Arena *scratch, Arena *home, const Program *program,
-                              const Graph *graph, Signature *whole) {
+const Stages *lw_lower_stages(Arena *home, const Program *program, const Graph *graph,
+                              Signature *whole) {
     const ReductionPlan *general = lw_plan_reductions(home, graph, COSTLY_RECOMPUTED);
     if (!general) {
         return NULL;
@@ -47,16 +46,16 @@ const Stages *lw_lower_stages(Arena *scratch, Arena *home, const Program *progra
     const ReductionPlan *by_rows = lw_plan_reductions(home, graph, COSTLY_KEPT);
     Stages *stages = lw_arena_allocate(home, 1, sizeof *stages);
     stages->program = describe_sources(home, program, general);
-    stages->general = lower_plan(scratch, home, general, whole);
+    stages->general = lower_plan(home, general, whole);
     stages->general.stages[general->stage_count - 1]->shape_inputs = general->output_shapes;
     stages->by_rows = by_rows->source_count > general->source_count
-                          ? lower_plan(scratch, home, by_rows, whole)
+                          ? lower_plan(home, by_rows, whole)
                           : stages->general;
     stages->combines = lw_arena_allocate(home, general->source_count, sizeof(Signature *));
     for (size_t i = 0; i < general->source_count; i++) {
         if (general->sources[i].kind == SOURCE_RESULT) {
             Graph combine = {general->sources[i].reduction->combine, 2};
-            stages->combines[i] = lw_add_part(home, whole, lw_lower_graph(scratch, home, &combine));
+            stages->combines[i] = lw_add_part(home, whole, lw_lower_graph(home, &combine));
         }
     }
     return stages;

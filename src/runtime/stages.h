@@ -21,8 +21,8 @@ typedef struct Stages {
 } Stages;
 
 /* NULL if the graph, which lies in `home`, needs no reduction. */
-const Stages *lw_lower_stages(Arena *scratch, Arena *home, const Program *program,
-                              const Graph *graph, Signature *whole);
+const Stages *lw_lower_stages(Arena *home, const Program *program, const Graph *graph,
+                              Signature *whole);
 
 /* The operand of a result, a count or a position. */
 typedef struct Extent {

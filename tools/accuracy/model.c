@@ -151,7 +151,7 @@ static void run(Arena *arena, void *context) {
         types[i].dtype = request->inputs[i].dtype;
     }
     const Graph *graph = lw_check_program(arena, parsed, types, LW_FAST, PLATFORM_SHADER);
-    Lowered lowered = lw_lower_graph(arena, arena, graph);
+    Lowered lowered = lw_lower_graph(arena, graph);
     IrProgram program = lw_ir_specialise(arena, &lowered.program, (IrVariant){0}, BODY_GENERAL);
     Column *columns = lw_arena_allocate(arena, (size_t)program.length, sizeof *columns);
     size_t count = (size_t)request->output->shape[0];

@@ -66,7 +66,7 @@ void lw_state_bound(const Workshop *workshop, Routine *routine, const Instance *
     const Function *function = library_function(workshop, instance);
     if (function && function->declaration->publication) {
         bool is_shader = workshop->dialect->platform == PLATFORM_SHADER;
-        routine->function = &function->description;
+        routine->function = lw_describe(workshop->arena, function);
         routine->bound = lw_function_bound(routine->function, dtype, instance->mode,
                                            is_shader ? LW_WEBGPU : LW_CPU);
     }
