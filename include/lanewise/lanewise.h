@@ -36,7 +36,8 @@ typedef enum lw_status {
     LW_ERROR_VALUE = 3,  /* a bad shape, scalar value, option or pointer */
     LW_ERROR_LIMIT = 4,  /* past one of the LW_MAX_ limits */
     LW_ERROR_MEMORY = 5,
-    LW_ERROR_DEVICE = 6 /* a driver is missing, or it failed */
+    LW_ERROR_DEVICE = 6, /* a driver is missing, or it failed */
+    LW_ERROR_INTERRUPTED = 7
 } lw_status;
 
 /* Why this thread's latest failed call failed. Valid until its next failure. */
@@ -142,6 +143,12 @@ LW_API lw_status lw_infer(lw_kernel *kernel, const lw_array *inputs, size_t inpu
 /* Computes the outputs. A call that is refused has written nothing. */
 LW_API lw_status lw_run(lw_kernel *kernel, const lw_array *inputs, size_t input_count,
                         const lw_array *outputs, size_t output_count);
+
+/* As lw_run, but a long call on the CPU asks `should_stop`, on this thread, some twenty times a
+ * second. Unless that gives 0, it ends with LW_ERROR_INTERRUPTED and its outputs partly written. */
+LW_API lw_status lw_run_interruptible(lw_kernel *kernel, const lw_array *inputs, size_t input_count,
+                                      const lw_array *outputs, size_t output_count,
+                                      int (*should_stop)(void *context), void *context);
 
 /* ---- Running ranges on the host's own threads ---- */
 

@@ -190,16 +190,27 @@ static bool is_tiny(const Call *call) {
     return call->kernel->options.device == LW_CPU;
 }
 
+/* Runs Python's signal handlers, and leaves their exception set. */
+static int has_handler_raised(void *thread) {
+    PyEval_RestoreThread(thread);
+    int result = PyErr_CheckSignals();
+    PyEval_SaveThread();
+    return result;
+}
+
 static bool compute(Call *call) {
     const Kernel *kernel = call->kernel;
-    const lw_array *views = gather_views(call);
-    PyThreadState *thread = is_tiny(call) ? NULL : PyEval_SaveThread();
-    lw_status status = lw_run(kernel->handle, views, kernel->input_count,
-                              views + kernel->input_count, kernel->output_count);
-    if (thread) {
-        PyEval_RestoreThread(thread);
+    const lw_array *inputs = gather_views(call);
+    const lw_array *outputs = inputs + kernel->input_count;
+    if (is_tiny(call)) {
+        return check_status(
+            lw_run(kernel->handle, inputs, kernel->input_count, outputs, kernel->output_count));
     }
-    return check_status(status);
+    PyThreadState *thread = PyEval_SaveThread();
+    lw_status status = lw_run_interruptible(kernel->handle, inputs, kernel->input_count, outputs,
+                                            kernel->output_count, has_handler_raised, thread);
+    PyEval_RestoreThread(thread);
+    return status != LW_ERROR_INTERRUPTED && check_status(status);
 }
 
 static bool launch(Call *call) {

@@ -280,7 +280,7 @@ void lw_run_nest(const Nest *nest, char *scratch) {
     int64_t plane_rows = nest->loop.shape[nest->loop.rank - 1];
     Job job = {nest, scratch, plane_rows, lw_parts_in(plane_rows, nest->tile_rows)};
     int64_t tiles = nest->loop.length / plane_rows * job.bands * nest->spans;
-    lw_share_range(run_tiles, &job, tiles, 1, (int)lw_min(nest->threads, tiles));
+    lw_share_range(run_tiles, &job, tiles, 1, (int)lw_min(nest->threads, tiles), nest->nanoseconds);
     for (size_t i = 0; nest->spans > 1 && i < nest->steps->fold_count; i++) {
         join_spans(nest, &nest->steps->folds[i], scratch);
     }

@@ -74,6 +74,7 @@ typedef struct Nest {
     int64_t spans; /* in a row */
 
     CpuStores stores;
+    int64_t nanoseconds; /* a guess, for one thread */
     int threads;
     size_t spare;          /* the offset of room to transpose any fold's partials */
     size_t kernel_scratch; /* likewise */

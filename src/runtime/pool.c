@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/os_machine.h"
 #include "base/os_thread.h"
+#include "runtime/interrupt.h"
 
 /* The spin is about as long as waking a thread takes. */
 enum { MAX_THREADS = 1024, SPIN_NANOSECONDS = 50000 };
@@ -184,7 +185,7 @@ void lw_run_tasks(Task *task, void *argument, int count) {
 typedef struct SharedRange {
     RangeTask *task;
     void *argument;
-    int64_t length, chunk;
+    int64_t end, chunk;
     int threads;
     _Atomic int64_t next;
 } SharedRange;
@@ -194,8 +195,8 @@ typedef struct SharedRange {
 static void take_chunks(void *argument, int index) {
     SharedRange *range = argument;
     int64_t begin = atomic_load(&range->next);
-    while (begin < range->length) {
-        int64_t left = range->length - begin;
+    while (begin < range->end) {
+        int64_t left = range->end - begin;
         int64_t chunks = left / range->chunk / range->threads / CHUNKS_PER_THREAD;
         int64_t taken = (chunks > 1 ? chunks : 1) * range->chunk;
         int64_t end = begin + (taken < left ? taken : left);
@@ -206,11 +207,19 @@ static void take_chunks(void *argument, int index) {
     }
 }
 
-void lw_share_range(RangeTask *task, void *argument, int64_t length, int64_t chunk, int threads) {
-    if (threads == 1) {
-        task(argument, 0, 0, length);
+static void share_slice(void *argument, int64_t begin, int64_t end) {
+    SharedRange *range = argument;
+    if (range->threads == 1) {
+        range->task(range->argument, 0, begin, end);
         return;
     }
-    SharedRange range = {task, argument, length, chunk, threads, 0};
-    lw_run_tasks(take_chunks, &range, threads);
+    range->end = end;
+    atomic_store(&range->next, begin);
+    lw_run_tasks(take_chunks, range, range->threads);
+}
+
+void lw_share_range(RangeTask *task, void *argument, int64_t length, int64_t chunk, int threads,
+                    int64_t nanoseconds) {
+    SharedRange range = {.task = task, .argument = argument, .chunk = chunk, .threads = threads};
+    lw_run_in_slices(share_slice, &range, length, chunk * threads, nanoseconds / threads);
 }

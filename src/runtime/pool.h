@@ -15,7 +15,9 @@ enum { CHUNKS_PER_THREAD = 4 };
 
 typedef void RangeTask(void *argument, int thread, int64_t begin, int64_t end);
 
-/* Covers the indices below `length` in multiples of `chunk`, on up to `threads` threads. */
-void lw_share_range(RangeTask *task, void *argument, int64_t length, int64_t chunk, int threads);
+/* Covers the indices below `length` in multiples of `chunk`, on up to `threads` threads. One would
+ * take about `nanoseconds`. An interrupted call leaves indices out. */
+void lw_share_range(RangeTask *task, void *argument, int64_t length, int64_t chunk, int threads,
+                    int64_t nanoseconds);
 
 #endif

@@ -202,5 +202,6 @@ static void run_chunk(void *argument, int thread, int64_t begin, int64_t end) {
 
 void lw_run_sweep(const Sweep *sweep, char *scratch) {
     SharedSweep shared = {sweep, scratch};
-    lw_share_range(run_chunk, &shared, sweep->loop.length, sweep->chunk, sweep->threads);
+    lw_share_range(run_chunk, &shared, sweep->loop.length, sweep->chunk, sweep->threads,
+                   sweep->nanoseconds);
 }

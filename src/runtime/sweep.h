@@ -24,6 +24,7 @@ typedef struct Sweep {
     CpuKernel *kernel; /* NULL copies the loop's first operand to its second */
     CpuStores stores;
     size_t scratch_size; /* for each thread */
+    int64_t nanoseconds; /* a guess, for one thread */
     int threads;
     int64_t chunk; /* a thread takes a multiple of this many elements at a time */
 } Sweep;
@@ -49,6 +50,8 @@ void lw_set_sweep_kernel(Sweep *sweep, CpuKernel *kernel, double cost);
 CpuStores lw_stores_for(int64_t run, double bytes);
 /* The most elements that are never worth a second thread, if each moves this many bytes. */
 int64_t lw_serial_length(double cost, int64_t bytes);
+/* How long one thread takes over so many of them. */
+int64_t lw_guess_nanoseconds(double cost, int64_t bytes, int64_t length);
 
 /* `scratch` is aligned, with scratch_size bytes for each thread. */
 void lw_run_sweep(const Sweep *sweep, char *scratch);

@@ -195,6 +195,15 @@ static double element_nanoseconds(double cost, int64_t bytes) {
     return cost > traffic ? cost : traffic;
 }
 
+static int64_t total_nanoseconds(double each, int64_t length) {
+    double total = each * (double)length;
+    return total < 0x1p63 ? (int64_t)total : INT64_MAX;
+}
+
+int64_t lw_guess_nanoseconds(double cost, int64_t bytes, int64_t length) {
+    return total_nanoseconds(element_nanoseconds(cost, bytes), length);
+}
+
 static double sweep_element_nanoseconds(const Sweep *sweep, double cost) {
     const Loop *loop = &sweep->loop;
     int64_t bytes = 0;
@@ -224,6 +233,7 @@ static int64_t chunk_step(const Sweep *sweep) {
 
 static void choose_threads(Sweep *sweep, double cost) {
     double each = sweep_element_nanoseconds(sweep, cost);
+    sweep->nanoseconds = total_nanoseconds(each, sweep->loop.length);
     double worthwhile = each * (double)sweep->loop.length / nanoseconds_per_thread;
     sweep->threads = 1;
     if (worthwhile >= 2) {

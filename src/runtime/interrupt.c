@@ -1,0 +1,72 @@
+/* The host is asked between slices, while no thread works for the call, so it may do anything. */
+#include "runtime/interrupt.h"
+
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "base/os_thread.h"
+#include "runtime/view.h"
+
+enum {
+    FIRST_SLICE_NANOSECONDS = 5000000, /* a shorter call never reads the clock */
+    SLICE_GROWTH = 4,
+    ASKING_NANOSECONDS = 50000000
+};
+
+typedef struct Watch {
+    int (*should_stop)(void *context);
+    void *context;
+    int64_t asked; /* when that last was; 0 until the clock is first read */
+    bool has_stopped;
+} Watch;
+
+static _Thread_local Watch *current;
+
+static void run_watched(Watch *watch, SliceTask *task, void *argument, int64_t length,
+                        int64_t slice) {
+    int64_t start = lw_os_nanoseconds();
+    watch->asked = watch->asked ? watch->asked : start;
+    for (int64_t begin = 0; begin < length && !watch->has_stopped;) {
+        int64_t end = begin + lw_min(slice, length - begin);
+        task(argument, begin, end);
+        begin = end;
+        int64_t now = lw_os_nanoseconds();
+        if ((now - start) * SLICE_GROWTH < ASKING_NANOSECONDS && slice < length / SLICE_GROWTH) {
+            slice *= SLICE_GROWTH;
+        }
+        if (now - watch->asked >= ASKING_NANOSECONDS) {
+            watch->has_stopped = watch->should_stop(watch->context) != 0;
+            now = watch->asked = lw_os_nanoseconds();
+        }
+        start = now;
+    }
+}
+
+void lw_run_in_slices(SliceTask *task, void *argument, int64_t length, int64_t unit,
+                      int64_t nanoseconds) {
+    Watch *watch = current;
+    if (watch && watch->has_stopped) {
+        return;
+    }
+    /* The host's scheduler or should_stop may make other calls on this thread. */
+    current = NULL;
+    if (watch && nanoseconds > FIRST_SLICE_NANOSECONDS) {
+        int64_t slice = length / (nanoseconds / FIRST_SLICE_NANOSECONDS + 1);
+        run_watched(watch, task, argument, length, (slice / unit + 1) * unit);
+    } else {
+        task(argument, 0, length);
+    }
+    current = watch;
+}
+
+lw_status lw_run_interruptible(lw_kernel *kernel, const lw_array *inputs, size_t input_count,
+                               const lw_array *outputs, size_t output_count,
+                               int (*should_stop)(void *context), void *context) {
+    Watch watch = {.should_stop = should_stop, .context = context};
+    current = should_stop ? &watch : NULL;
+    lw_status status = lw_run(kernel, inputs, input_count, outputs, output_count);
+    current = NULL;
+    return watch.has_stopped
+               ? lw_fail(LW_ERROR_INTERRUPTED, "the call was stopped before it had finished")
+               : status;
+}
