@@ -16,6 +16,11 @@ from ._support import NEWEST_OPSET, check_model, find_unsupported
 from ._tensors import Array, Formula, Tensor
 
 MAX_KEPT_PLANS = 64
+MAX_KEPT_KERNELS = 4096
+
+
+def _compile(text: str, mode: Mode) -> Kernel:
+    return Kernel(text, mode=mode)
 
 
 class Specialisation(NamedTuple):
@@ -33,7 +38,7 @@ class PreparedModel(base.BackendRep):
         if mode not in ("strict", "fast"):
             raise ValueError(f"mode must be 'strict' or 'fast', not {mode!r}")
         self._model = Model(model)
-        self._compile = functools.cache(lambda text, mode: Kernel(text, mode=mode))
+        self._compile = functools.lru_cache(MAX_KEPT_KERNELS)(_compile)
         self._mode = mode
         self._specialisations: dict[object, Specialisation] = {}
         self._results = base.namedtupledict("Outputs", self._model.outputs)
