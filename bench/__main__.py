@@ -6,10 +6,11 @@ round of its best form is reported.
 
 import argparse
 import os
+from pathlib import Path
 
 import lanewise
 
-from . import measure, report
+from . import chart, functions, layouts, measure, report, sizes
 from .chains import CHAINS, Chain
 from .measure import run_confined
 from .peers import CONTESTANTS, OURS
@@ -18,8 +19,6 @@ from .report import section
 SIZES = [16, 65_536, 30_000_000]
 THREADED_SIZE = 1_000_000
 """From here up a size runs on all threads, and below on one."""
-CALL_SIZE = 1000
-"""Below this, the time of the whole call is reported."""
 
 
 def positive(text: str) -> int:
@@ -42,26 +41,37 @@ def parse_arguments() -> argparse.Namespace:
         help=f"for sizes of {THREADED_SIZE:,} or more; smaller ones use one",
     )
     parser.add_argument("--rounds", type=positive, help="default: 5 on all threads, 25 on one")
-    return parser.parse_args()
+    parser.add_argument("--chart", type=Path, help="draw the chains' ratios into this SVG file")
+    parser.add_argument("--all", action="store_true", help="also functions, layouts and sizes")
+    options = parser.parse_args()
+    if options.chart and not (options.peer and max(options.size) >= measure.CALL_SIZE):
+        parser.error(f"a chart needs a peer, and a size of {measure.CALL_SIZE:,} or more")
+    return options
 
 
-def report_size(chains: list[Chain], size: int, options: argparse.Namespace) -> None:
+def report_size(
+    chains: list[Chain], size: int, options: argparse.Namespace
+) -> tuple[str, measure.Times]:
     contestants = OURS + options.peer
     threads = options.threads if size >= THREADED_SIZE else 1
     rounds = options.rounds or (5 if size >= THREADED_SIZE else 25)
-    times = run_confined(threads, measure.time_chains, chains, contestants, size, threads, rounds)
-    if size < CALL_SIZE:
-        unit = 1e-9
-        add = run_confined(1, measure.time_numpy_add, size)
-        note = f"Nanoseconds a call. `np.add(x, y, out=o)` takes {report.number(add / unit)}."
-    else:
-        unit = 1e-9 * size
-        note = "Nanoseconds an element."
-    if size >= THREADED_SIZE:
-        bandwidth = run_confined(threads, measure.copy_bandwidth, threads)
-        note += f" A copy reads and writes {report.number(bandwidth / 1e9)} GB/s in all."
     title = f"{size:,} elements, {threads} thread{'s' * (threads > 1)}"
-    section(title, note, report.times_table(chains, contestants, times, unit))
+    times, limits = run_confined(
+        threads, measure.time_chains, chains, contestants, size, threads, rounds
+    )
+    if size < measure.CALL_SIZE:
+        add = run_confined(1, measure.time_numpy_add, size)
+        note = f"Nanoseconds a call. `np.add(x, y, out=o)` takes {report.number(add / 1e-9)}."
+        section(title, note, report.times_table(chains, contestants, times, 1e-9))
+    else:
+        section(
+            title,
+            "Nanoseconds an element.",
+            report.times_table(chains, contestants, times, 1e-9 * size),
+            "The machine's limits, for each element:",
+            report.limits_table(times, limits, size),
+        )
+    return title, times
 
 
 def report_first_calls(chains: list[Chain], options: argparse.Namespace) -> None:
@@ -78,14 +88,27 @@ def report_first_calls(chains: list[Chain], options: argparse.Namespace) -> None
     )
 
 
+def report_chains(options: argparse.Namespace) -> None:
+    chains = [chain for chain in CHAINS if chain.name in options.chain]
+    panels = {}
+    for size in options.size:
+        title, times = report_size(chains, size, options)
+        if size >= measure.CALL_SIZE:
+            panels[title] = times
+    report_first_calls(chains, options)
+    if options.chart:
+        chart.draw(panels, options.chart)
+
+
 def main() -> None:
     options = parse_arguments()
-    chains = [chain for chain in CHAINS if chain.name in options.chain]
     os.environ["JAX_PLATFORMS"] = "cpu"
     print(report.describe_setup(options.peer), flush=True)
-    for size in options.size:
-        report_size(chains, size, options)
-    report_first_calls(chains, options)
+    report_chains(options)
+    if options.all:
+        print("", run_confined(1, functions.functions_report), sep="\n", flush=True)
+        layouts.report_layouts(options.peer, options.threads)
+        sizes.report_sizes(options.threads)
 
 
 if __name__ == "__main__":

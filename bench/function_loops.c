@@ -1,16 +1,7 @@
 /* Loops over other libraries' functions, which functions.py compiles for this processor. */
 #include <stddef.h>
 
-#if defined(__AVX512F__)
-enum { VECTOR_SIZE = 64 };
-#elif defined(__AVX2__)
-enum { VECTOR_SIZE = 32 };
-#else
-enum { VECTOR_SIZE = 16 };
-#endif
-
-/* Vectors of float and of double are passed in the same registers, so this serves for both. */
-typedef float Vector __attribute__((vector_size(VECTOR_SIZE)));
+#include "native_vector.h"
 
 const size_t vector_size = VECTOR_SIZE;
 

@@ -6,18 +6,15 @@ import ctypes.util
 import functools
 import os
 import platform
-import subprocess
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 import lanewise
 
-from . import report
+from . import native, report
 from .chains import Array, Uniform, aligned_empty
 from .measure import Entry
 from .peers import OURS
@@ -27,6 +24,7 @@ SIZE = 16_384
 CALL_SIZE = 16
 """A call on this many elements is timed too, and its time is taken off."""
 ROUNDS = 10
+LOOPS = "function_loops.c"
 DTYPES = ["float32", "float64"]
 
 FUNCTIONS = {
@@ -65,18 +63,8 @@ class Result:
     """The greatest, in ULP."""
 
 
-@functools.cache
-def loops() -> ctypes.CDLL:
-    source = Path(__file__).with_name("function_loops.c")
-    with tempfile.TemporaryDirectory() as folder:
-        path = f"{folder}/loops.so"
-        flags = ["-O3", "-march=native", "-shared", "-fPIC"]
-        subprocess.run([os.environ.get("CC", "cc"), *flags, source, "-o", path], check=True)
-        return ctypes.CDLL(path)
-
-
 def vector_size() -> int:
-    return ctypes.c_size_t.in_dll(loops(), "vector_size").value
+    return ctypes.c_size_t.in_dll(native.load(LOOPS), "vector_size").value
 
 
 @functools.cache
@@ -88,7 +76,7 @@ def find_function(library: str, name: str) -> object | None:
 def map_function(loop: str, function: object, count: int, arrays: list[Array]) -> Form:
     """A call of a C loop. The first array is the output."""
     pointers = [array.ctypes.data_as(ctypes.c_void_p) for array in arrays]
-    call = loops()[f"{loop}_{len(arrays) - 1}"]
+    call = native.load(LOOPS)[f"{loop}_{len(arrays) - 1}"]
     return functools.partial(call, function, ctypes.c_size_t(count), *pointers)
 
 

@@ -7,13 +7,14 @@ import sys
 import time
 import timeit
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
 from .chains import WIDE, Array, Chain, Problem, make_problem
+from .limits import Limits, measure_limits
 from .peers import CONTESTANTS, OURS, jax_function, numpy_functions
 from .reduction_peers import reference
 from .tracing import ELEMENTARY, Form, define
@@ -24,6 +25,8 @@ Times = dict[str, dict[str, float]]
 """By chain, then by contestant."""
 
 TOLERANCES = {"bfloat16": 3e-2, "float32": 1e-4, "float64": 1e-10, "complex128": 1e-10}
+CALL_SIZE = 1000
+"""Below this many elements, the call costs more than the work."""
 SHORTEST_SAMPLE = 0.005
 LONG_CALL = 0.3
 HOPELESS_RATIO = 2
@@ -92,8 +95,10 @@ def run_rounds(entries: list[Entry], rounds: int, threads: int) -> dict[str, flo
 
 def time_chains(
     chains: list[Chain], contestants: list[str], size: int, threads: int, rounds: int
-) -> Times:
-    def time_chain(chain: Chain) -> dict[str, float]:
+) -> tuple[Times, dict[str, Limits]]:
+    """A chain's limits are measured straight after it, since a shared machine's speed drifts."""
+    times, limits = {}, {}
+    for chain in chains:
         print(f"{chain.name}, {size:,} elements", file=sys.stderr)
         problem = make_problem(chain, size)
         entries = [
@@ -102,9 +107,11 @@ def time_chains(
             for form in CONTESTANTS[name](problem, threads)
         ]
         check_agreement(problem, entries)
-        return run_rounds(entries, rounds, threads)
-
-    return {chain.name: time_chain(chain) for chain in chains}
+        times[chain.name] = run_rounds(entries, rounds, threads)
+        if size >= CALL_SIZE:
+            limits[chain.name] = measure_limits(problem, threads)
+        del problem, entries
+    return times, limits
 
 
 def time_first_calls(chains: list[Chain], contestant: str) -> dict[str, float]:
@@ -126,11 +133,3 @@ def time_numpy_add(size: int) -> float:
     x, y, out = np.ones((3, size))
     timer = timeit.Timer("add(x, y, out=out)", globals={"add": np.add, "x": x, "y": y, "out": out})
     return min(timer.repeat(20, 1000)) / 1000
-
-
-def copy_bandwidth(threads: int) -> float:
-    """Bytes read and written in a second, on arrays far larger than the caches."""
-    source, target = np.ones((2, threads, 60_000_000 // threads))
-    with ThreadPoolExecutor(threads) as pool:
-        times = timeit.repeat(lambda: list(pool.map(np.copyto, target, source)), repeat=5, number=1)
-    return float(2 * source.nbytes / min(times))

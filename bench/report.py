@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from .chains import Chain
+from .limits import Limits
 from .measure import Times
 from .peers import OURS
 
@@ -73,4 +74,16 @@ def times_table(chains: list[Chain], contestants: list[str], times: Times, unit:
             means = [number(geometric_mean(ratios[mode] for ratios in counted)) for mode in OURS]
             title = f"Geometric mean of {len(counted)} {kind}"
             rows.append([title, *[""] * len(contestants), *means])
+    return table(header, rows)
+
+
+def limits_table(times: Times, limits: dict[str, Limits], size: int) -> str:
+    header = ["Chain", "Bytes", "Operations", "Memory limit", "Arithmetic limit", "Fast reaches"]
+    rows = []
+    for name, limit in limits.items():
+        bounds = [limit.memory_time, limit.arithmetic_time]
+        share = max(filter(None, bounds)) / times[name]["fast"]
+        counts = [f"{limit.bytes_moved / size:.0f}", str(limit.operations or "n/a")]
+        nanoseconds = [number(bound and bound / size / 1e-9) for bound in bounds]
+        rows.append([name, *counts, *nanoseconds, f"{share:.0%}"])
     return table(header, rows)

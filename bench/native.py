@@ -1,0 +1,19 @@
+"""C loops that a benchmark compiles for this processor."""
+
+import ctypes
+import functools
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+FLAGS = ["-O3", "-march=native", "-ffp-contract=fast", "-fno-math-errno", "-shared", "-fPIC"]
+
+
+@functools.cache
+def load(file_name: str) -> ctypes.CDLL:
+    source = Path(__file__).with_name(file_name)
+    with tempfile.TemporaryDirectory() as folder:
+        path = f"{folder}/loops.so"
+        subprocess.run([os.environ.get("CC", "cc"), *FLAGS, source, "-o", path], check=True)
+        return ctypes.CDLL(path)
