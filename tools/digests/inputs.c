@@ -4,13 +4,14 @@
 
 enum { EDGES = 32, SECTION = EDGES * EDGES };
 
-/* An element, or one part of a complex one. An integer has no fraction bits. */
+/* An element, or one part of a complex one. An integer has no fraction bits, and a float8 is
+ * taken as a mere byte, since a cast to it settles even a NaN's bits. */
 typedef struct Layout {
     int parts, bits, fraction_bits;
 } Layout;
 
 static Layout layout_of(lw_dtype dtype) {
-    static const int fraction_bits[] = {
+    static const int fraction_bits[LAST_DTYPE + 1] = {
         [LW_FLOAT16] = 10, [LW_BFLOAT16] = 7,   [LW_FLOAT32] = 23,
         [LW_FLOAT64] = 52, [LW_COMPLEX64] = 23, [LW_COMPLEX128] = 52};
     int parts = dtype == LW_COMPLEX64 || dtype == LW_COMPLEX128 ? 2 : 1;

@@ -4,6 +4,7 @@
 
 #include <lanewise/lanewise.h>
 
+enum { LAST_DTYPE = LW_FLOAT8_E5M2FNUZ };
 enum { LENGTH = 8191 }; /* odd, so that every kernel has a tail */
 
 /* LENGTH elements of any type. */

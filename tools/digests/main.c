@@ -161,6 +161,10 @@ static void add_call(Batch *batch, const char *name, const char *arguments) {
     snprintf(batch->calls[batch->count++], CALL_SIZE, "%s(%s)", name, arguments);
 }
 
+static bool is_complex(lw_dtype dtype) {
+    return dtype == LW_COMPLEX64 || dtype == LW_COMPLEX128;
+}
+
 static int count_of(const char *text, char letter) {
     int count = 0;
     for (; *text; text++) {
@@ -179,7 +183,7 @@ static void add_function(Batch *batch, const lw_function *function) {
     }
     if (strcmp(function->name, "where") == 0) {
         add_call(batch, function->name, "condition, x, y");
-    } else if (strcmp(function->name, "soft_threshold") == 0 && batch->dtype >= LW_COMPLEX64) {
+    } else if (strcmp(function->name, "soft_threshold") == 0 && is_complex(batch->dtype)) {
         add_call(batch, function->name, "x, real(y)");
     } else {
         add_call(batch, function->name, lists[count]);
@@ -193,8 +197,8 @@ static void digest_dtype(Batch *batch) {
     for (int i = 0; i <= ARGUMENTS; i++) {
         fill_column(i < ARGUMENTS ? batch->dtype : LW_BOOL, i, &batch->inputs[i]);
     }
-    for (lw_dtype to = LW_BOOL; to <= LW_COMPLEX128; to++) {
-        bool drops_a_part = batch->dtype >= LW_COMPLEX64 && to < LW_COMPLEX64 && to != LW_BOOL;
+    for (lw_dtype to = LW_BOOL; to <= (lw_dtype)LAST_DTYPE; to++) {
+        bool drops_a_part = is_complex(batch->dtype) && !is_complex(to) && to != LW_BOOL;
         if (!drops_a_part) {
             add_call(batch, lw_dtype_name(to), "x");
         }
@@ -213,7 +217,7 @@ static void compute(lw_options options, List *digests) {
     static Batch batch;
     batch.options = options;
     batch.digests = digests;
-    for (batch.dtype = LW_BOOL; batch.dtype <= LW_COMPLEX128; batch.dtype++) {
+    for (batch.dtype = LW_BOOL; batch.dtype <= (lw_dtype)LAST_DTYPE; batch.dtype++) {
         digest_dtype(&batch);
     }
 }
