@@ -2,6 +2,7 @@
 #include "lang/graph.h"
 
 #include "base/dtype.h"
+#include "lang/parts.h"
 #include "lang/ranges.h"
 
 /* The builder also holds constants and code that turns out to be dead. */
@@ -9,11 +10,6 @@ enum { MAX_BUILT_INSTRUCTIONS = 4 * LW_MAX_INSTRUCTIONS };
 
 /* Seldom fewer, since most nodes are calls, parameters and duplicates. */
 enum { NODES_PER_INSTRUCTION = 5 };
-
-typedef struct Parts {
-    IrValue real;
-    IrValue imaginary; /* IR_NONE for a real value */
-} Parts;
 
 typedef struct Lowering {
     IrBuilder builder;
@@ -25,14 +21,6 @@ typedef struct Lowering {
 
 static void lower_instance(Lowering *lowering, const Instance *instance, Parts *values);
 
-static Parts real_only(IrValue value) {
-    return (Parts){value, IR_NONE};
-}
-
-static bool is_complex(const Node *node) {
-    return lw_dtype_kind(node->type.dtype) == KIND_COMPLEX;
-}
-
 static void check_size(const IrBuilder *builder, IrValue length, IrValue limit) {
     if (length > limit) {
         lw_throw(builder->arena, LW_ERROR_LIMIT,
@@ -43,23 +31,14 @@ static void check_size(const IrBuilder *builder, IrValue length, IrValue limit) 
 static Parts lower_literal(IrBuilder *builder, const Node *node) {
     IrType type = lw_ir_type_of(node->type.dtype);
     IrValue value = lw_ir_constant(builder, type, node->bits);
-    return is_complex(node) ? (Parts){lw_ir_constant(builder, type, 0), value} : real_only(value);
+    return lw_has_two_parts(node) ? (Parts){lw_ir_constant(builder, type, 0), value}
+                                  : lw_real_only(value);
 }
 
 static Parts lower_primitive(IrBuilder *builder, const Node *node, const Parts *values) {
-    IrInstruction real = {.op = node->primitive.op,
-                          .type = lw_ir_type_of(node->type.dtype),
-                          .contracts = node->primitive.contracts,
-                          .args = {IR_NONE, IR_NONE, IR_NONE}};
-    IrInstruction imaginary = real;
-    for (size_t i = 0; i < node->argument_count; i++) {
-        Parts argument = values[node->arguments[i]->index];
-        real.args[i] = argument.real;
-        imaginary.args[i] = is_complex(node->arguments[i]) ? argument.imaginary : argument.real;
-    }
-    Parts result = real_only(lw_ir_add(builder, real));
-    if (is_complex(node)) {
-        result.imaginary = lw_ir_add(builder, imaginary);
+    Parts result = lw_real_only(lw_ir_add(builder, lw_primitive_part(node, values, 0)));
+    if (lw_has_two_parts(node)) {
+        result.imaginary = lw_ir_add(builder, lw_primitive_part(node, values, 1));
     }
     return result;
 }
@@ -69,12 +48,12 @@ static Parts lower_bitcast(IrBuilder *builder, const Node *node, Parts argument)
     if (type == builder->program.code[argument.real].type) {
         return argument;
     }
-    return real_only(lw_ir_typed(builder, IR_BITCAST, type, argument.real, 0));
+    return lw_real_only(lw_ir_typed(builder, IR_BITCAST, type, argument.real, 0));
 }
 
 static Parts lower_lookup(IrBuilder *builder, const IrTable *table, IrValue index) {
     size_t number = lw_ir_add_table(builder, *table);
-    return real_only(lw_ir_typed(builder, IR_LOOKUP, table->type, index, number));
+    return lw_real_only(lw_ir_typed(builder, IR_LOOKUP, table->type, index, number));
 }
 
 static void demand_range(Lowering *lowering, const Node *node, IrValue value) {
@@ -98,7 +77,7 @@ static void lower_call(Lowering *lowering, const Node *call, Parts *values, Part
 static void lower_node(Lowering *lowering, const Instance *instance, const Node *node,
                        Parts *values) {
     IrBuilder *builder = &lowering->builder;
-    Parts first = node->argument_count ? values[node->arguments[0]->index] : real_only(IR_NONE);
+    Parts first = node->argument_count ? values[node->arguments[0]->index] : lw_real_only(IR_NONE);
     Parts *result = &values[node->index];
     switch (node->kind) {
     case NODE_PARAMETER:
@@ -123,20 +102,16 @@ static void lower_node(Lowering *lowering, const Instance *instance, const Node 
         *result = lower_bitcast(builder, node, first);
         break;
     case NODE_COMPLEX:
-        *result = (Parts){first.real, values[node->arguments[1]->index].real};
-        break;
     case NODE_REAL:
-        *result = real_only(first.real);
-        break;
     case NODE_IMAGINARY:
-        *result = real_only(first.imaginary);
+        *result = lw_move_parts(node, values);
         break;
     case NODE_REDUCE:
         *result = first;
         break;
     case NODE_COUNT:
     case NODE_POSITION:
-        *result = real_only(
+        *result = lw_real_only(
             lw_ir_constant(builder, lw_ir_type_of(node->type.dtype), node->kind == NODE_COUNT));
         break;
     case NODE_RANGE_CHECK:
@@ -180,8 +155,8 @@ static IrBuilder make_builder(Arena *arena, const Graph *graph) {
 
 static Parts load_input(IrBuilder *builder, const Node *input) {
     IrType type = lw_ir_type_of(input->type.dtype);
-    Parts parts = real_only(lw_ir_typed(builder, IR_LOAD, type, IR_NONE, input->index));
-    if (is_complex(input)) {
+    Parts parts = lw_real_only(lw_ir_typed(builder, IR_LOAD, type, IR_NONE, input->index));
+    if (lw_has_two_parts(input)) {
         parts.imaginary = lw_ir_typed(builder, IR_LOAD_IMAGINARY, type, IR_NONE, input->index);
     }
     return parts;

@@ -20,18 +20,6 @@ typedef struct Specialisation {
     Slots parameters;
 } Specialisation;
 
-static Parts real_only(IrValue value) {
-    return (Parts){value, IR_NONE};
-}
-
-static IrValue part_of(Parts parts, int64_t part) {
-    return part ? parts.imaginary : parts.real;
-}
-
-static bool is_complex(const Node *node) {
-    return lw_dtype_kind(node->type.dtype) == KIND_COMPLEX;
-}
-
 static lw_dtype register_dtype(const Node *node) {
     return lw_dtype_carrier(lw_dtype_component(node->type.dtype));
 }
@@ -41,14 +29,14 @@ const char *lw_part_name(Arena *arena, const char *name, int part) {
 }
 
 static const char *name_of_part(Arena *arena, const Node *node, int part) {
-    return is_complex(node) ? lw_part_name(arena, node->name, part) : node->name;
+    return lw_has_two_parts(node) ? lw_part_name(arena, node->name, part) : node->name;
 }
 
 void lw_add_part_slots(Arena *arena, Slots *slots, Slot slot, Parts parts) {
     const char *name = slot.name;
-    for (int part = 0; part < 2 && part_of(parts, part) != IR_NONE; part++) {
+    for (int part = 0; part < 2 && lw_part_of(parts, part) != IR_NONE; part++) {
         slot.name = parts.imaginary == IR_NONE ? name : lw_part_name(arena, name, part);
-        slot.value = part_of(parts, part);
+        slot.value = lw_part_of(parts, part);
         lw_add_slot(arena, slots, slot);
     }
 }
@@ -85,7 +73,7 @@ typedef struct Request {
 static Parts receive(Draft *draft, const Request *request, const Node *parameter) {
     IrValue values[2] = {IR_NONE, IR_NONE};
     lw_dtype dtype = register_dtype(parameter);
-    for (int part = 0; part <= is_complex(parameter); part++) {
+    for (int part = 0; part <= lw_has_two_parts(parameter); part++) {
         size_t origin = 2 * (size_t)parameter->index + (size_t)part;
         const char *name = name_of_part(draft->builder.arena, parameter, part);
         values[part] =
@@ -124,7 +112,7 @@ static const Specialisation *specialise(Workshop *workshop, const Instance *inst
     Request *request = lw_arena_allocate(workshop->arena, 1, bytes);
     request->instance = instance;
     for (size_t i = 0; fixing != FIX_NONE && i < count; i++) {
-        IrValue value = part_of(arguments[i / 2], (int64_t)(i % 2));
+        IrValue value = lw_part_of(arguments[i / 2], (int64_t)(i % 2));
         if (value != IR_NONE && steps[value].kind == STEP_CONSTANT &&
             (fixing == FIX_ALL || instance->nodes[i / 2]->type.is_weak)) {
             request->parts[i].is_fixed = true;
@@ -159,7 +147,7 @@ static IrValue *pass(Draft *draft, Slots parameters, const Parts *arguments) {
         Slot slot = parameters.items[i];
         passed[i] = slot.origin < 0
                         ? import_global(draft, (IrValue)~slot.origin, slot.name, slot.dtype)
-                        : part_of(arguments[slot.origin / 2], slot.origin % 2);
+                        : lw_part_of(arguments[slot.origin / 2], slot.origin % 2);
     }
     return passed;
 }
@@ -233,14 +221,9 @@ static bool is_operator(const Instance *instance) {
 
 static Parts outline_primitive(Draft *draft, const Node *node, const Parts *values) {
     IrValue results[2] = {IR_NONE, IR_NONE};
-    for (int part = 0; part <= is_complex(node); part++) {
-        IrInstruction instruction = {.op = node->primitive.op,
-                                     .type = lw_ir_type_of(node->type.dtype),
-                                     .args = {IR_NONE, IR_NONE, IR_NONE}};
-        for (size_t i = 0; i < node->argument_count; i++) {
-            const Node *argument = node->arguments[i];
-            instruction.args[i] = part_of(values[argument->index], part && is_complex(argument));
-        }
+    for (int part = 0; part <= lw_has_two_parts(node); part++) {
+        IrInstruction instruction = lw_primitive_part(node, values, part);
+        instruction.contracts = false; /* the text keeps the program's own operators */
         results[part] = lw_legalise(draft, instruction);
     }
     return (Parts){results[0], results[1]};
@@ -260,7 +243,8 @@ static void outline_call(Draft *draft, const Node *call, Parts *values) {
     const IrValue *results = call_or_inline(draft, callee, arguments);
     for (size_t i = 0; i < callee->result_count; i++) {
         values[call->index + i].real = *results++;
-        values[call->index + i].imaginary = is_complex(callee->results[i]) ? *results++ : IR_NONE;
+        values[call->index + i].imaginary =
+            lw_has_two_parts(callee->results[i]) ? *results++ : IR_NONE;
     }
 }
 
@@ -288,7 +272,7 @@ IrValue lw_call_software(Draft *draft, const char *name, lw_dtype dtype, const I
     size_t count = callee->definition->parameter_count;
     Parts *parts = lw_arena_allocate(draft->builder.arena, count, sizeof *parts);
     for (size_t i = 0; i < count; i++) {
-        parts[i] = real_only(arguments[i]);
+        parts[i] = lw_real_only(arguments[i]);
     }
     return *call_or_inline(draft, callee, parts);
 }
@@ -300,7 +284,7 @@ static Parts outline_global(Draft *draft, const Node *global) {
     IrValue values[2];
     for (int part = 0; part < 2; part++) {
         const char *name = name_of_part(draft->builder.arena, global, part);
-        values[part] = import_global(draft, part_of(outer, part), name, register_dtype(global));
+        values[part] = import_global(draft, lw_part_of(outer, part), name, register_dtype(global));
     }
     return (Parts){values[0], values[1]};
 }
@@ -308,7 +292,8 @@ static Parts outline_global(Draft *draft, const Node *global) {
 static Parts outline_literal(Draft *draft, const Node *node, uint64_t bits) {
     IrType type = lw_ir_type_of(node->type.dtype);
     IrValue value = lw_draft_constant(draft, type, bits);
-    return is_complex(node) ? (Parts){lw_draft_constant(draft, type, 0), value} : real_only(value);
+    return lw_has_two_parts(node) ? (Parts){lw_draft_constant(draft, type, 0), value}
+                                  : lw_real_only(value);
 }
 
 static Parts outline_bitcast(Draft *draft, const Node *node, Parts argument) {
@@ -317,7 +302,7 @@ static Parts outline_bitcast(Draft *draft, const Node *node, Parts argument) {
                              .args = {argument.real, IR_NONE, IR_NONE}};
     return bitcast.type == draft->steps[argument.real].type
                ? argument
-               : real_only(lw_draft_primitive(draft, bitcast));
+               : lw_real_only(lw_draft_primitive(draft, bitcast));
 }
 
 /* Only a constant can be checked here. Whoever runs the text answers for the rest. */
@@ -332,7 +317,7 @@ static void check_range(const Draft *draft, const Node *node, IrValue value) {
 }
 
 static void outline_node(Draft *draft, const Node *node, Parts *values) {
-    Parts first = node->argument_count ? values[node->arguments[0]->index] : real_only(IR_NONE);
+    Parts first = node->argument_count ? values[node->arguments[0]->index] : lw_real_only(IR_NONE);
     Parts *result = &values[node->index];
     switch (node->kind) {
     case NODE_PARAMETER:
@@ -356,17 +341,15 @@ static void outline_node(Draft *draft, const Node *node, Parts *values) {
         *result = outline_primitive(draft, node, values);
         break;
     case NODE_LOOKUP:
-        *result = real_only(lw_draft_lookup(draft, *node->table, first.real));
+        *result = lw_real_only(lw_draft_lookup(draft, *node->table, first.real));
         break;
     case NODE_BITCAST:
         *result = outline_bitcast(draft, node, first);
         break;
     case NODE_COMPLEX:
-        *result = (Parts){first.real, values[node->arguments[1]->index].real};
-        break;
     case NODE_REAL:
     case NODE_IMAGINARY:
-        *result = real_only(part_of(first, node->kind == NODE_IMAGINARY));
+        *result = lw_move_parts(node, values);
         break;
     case NODE_RANGE_CHECK:
         check_range(draft, node, first.real);
@@ -376,8 +359,8 @@ static void outline_node(Draft *draft, const Node *node, Parts *values) {
 
 /* A variable's name beats one that an inlined call has just brought, but no older one. */
 static void name_value(Draft *draft, const Node *node, Parts parts, IrValue first_new) {
-    for (int part = 0; node->name && part <= is_complex(node); part++) {
-        IrValue value = part_of(parts, part);
+    for (int part = 0; node->name && part <= lw_has_two_parts(node); part++) {
+        IrValue value = lw_part_of(parts, part);
         if (value >= first_new || !draft->steps[value].name) {
             draft->steps[value].name = name_of_part(draft->builder.arena, node, part);
         }

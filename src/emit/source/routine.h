@@ -4,7 +4,7 @@
 #define LW_EMIT_SOURCE_ROUTINE_H
 
 #include "emit/source/dialect.h"
-#include "lang/graph.h"
+#include "lang/parts.h"
 
 typedef struct Routine Routine;
 
@@ -61,7 +61,7 @@ typedef struct Workshop {
     Map specialisations; /* by instance and constant arguments */
     Map software;        /* instances of the library, by name and type */
     const struct Draft *top_level;
-    const struct Parts *top_level_values;
+    const Parts *top_level_values;
     const Definition *main;
 } Workshop;
 
@@ -75,11 +75,6 @@ typedef struct Draft {
     Map calls;
     const Location *site;
 } Draft;
-
-typedef struct Parts {
-    IrValue real;
-    IrValue imaginary; /* IR_NONE for a real value */
-} Parts;
 
 /* ---- draft.c ---- */
 
