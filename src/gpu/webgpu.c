@@ -80,8 +80,8 @@ static void add_adapter(void *adapter) {
 
 static lw_status add_adapters(void *instance) {
     size_t count = web->adapters(instance, NULL, NULL);
-    void **adapters =
-        lw_allocate((count + MAX_GPUS) * sizeof *adapters); /* more may be plugged in */
+    /* More may be plugged in before the second call. */
+    void **adapters = lw_allocate((count + MAX_GPUS) * sizeof *adapters);
     if (!adapters) {
         return LW_ERROR_MEMORY;
     }

@@ -25,6 +25,16 @@ static const ShaderSyntax wgsl_kernel = {
     .lane_loop = "for (var lane = 0u; lane < $1u; lane++)",
 };
 
+static const VariableSyntax wgsl_variables = {
+    .parameter = "$2: $1",
+    .out_parameter = "$2: ptr<function, $1>",
+    .out_argument = "&$1",
+    .out_target = "*$1",
+    .constant = "let $2 = $3;",
+    .variable = "var $2 = $3;",
+    .empty = "var $2: $1;",
+};
+
 static const Dialect wgsl = {
     .name = "WGSL",
     .platform = PLATFORM_SHADER,
@@ -51,13 +61,7 @@ static const Dialect wgsl = {
     .component_letters = "xyzw",
     .function = "fn $1($2) -> $3",
     .procedure = "fn $1($2)",
-    .parameter = "$2: $1",
-    .out_parameter = "$2: ptr<function, $1>",
-    .out_argument = "&$1",
-    .out_target = "*$1",
-    .constant = "let $2 = $3;",
-    .variable = "var $2 = $3;",
-    .empty = "var $2: $1;",
+    .variables = &wgsl_variables,
     .table_start = "const $2 = array<$1, $3>(",
     .table_end = ");",
     .cast = "$1($2)",
@@ -103,6 +107,16 @@ static const ShaderSyntax hlsl_kernel = {
     .needs_groups_x = true,
 };
 
+static const VariableSyntax hlsl_variables = {
+    .parameter = "$1 $2",
+    .out_parameter = "out $1 $2",
+    .out_argument = "$1",
+    .out_target = "$1",
+    .constant = "$1 $2 = $3;",
+    .variable = "$1 $2 = $3;",
+    .empty = "$1 $2;",
+};
+
 static const Dialect hlsl = {
     .name = "HLSL",
     .platform = PLATFORM_SHADER,
@@ -126,13 +140,7 @@ static const Dialect hlsl = {
     .component_letters = "xyzw",
     .function = "$3 $1($2)",
     .procedure = "void $1($2)",
-    .parameter = "$1 $2",
-    .out_parameter = "out $1 $2",
-    .out_argument = "$1",
-    .out_target = "$1",
-    .constant = "$1 $2 = $3;",
-    .variable = "$1 $2 = $3;",
-    .empty = "$1 $2;",
+    .variables = &hlsl_variables,
     .table_start = "static const $1 $2[$3] = {",
     .table_end = "};",
     .cast = "$1($2)",
@@ -154,6 +162,18 @@ static const Dialect hlsl = {
             [IR_APPROXIMATE_SIN] = {{"sin", NULL}},
             [IR_APPROXIMATE_COS] = {{"cos", NULL}},
         },
+};
+
+/* OpenCL shares them. */
+static const VariableSyntax c_variables = {
+    .parameter = "$1 $2",
+    .out_parameter = "$1 *$2",
+    .out_argument = "&$1",
+    .out_target = "*$1",
+    .unused = "(void)$1;",
+    .constant = "$1 $2 = $3;",
+    .variable = "$1 $2 = $3;",
+    .empty = "$1 $2;",
 };
 
 static const Dialect opencl = {
@@ -196,14 +216,7 @@ static const Dialect opencl = {
     .component_letters = "0123456789abcdef",
     .function = "$3 $1($2)",
     .procedure = "void $1($2)",
-    .parameter = "$1 $2",
-    .out_parameter = "$1 *$2",
-    .out_argument = "&$1",
-    .out_target = "*$1",
-    .unused = "(void)$1;",
-    .constant = "$1 $2 = $3;",
-    .variable = "$1 $2 = $3;",
-    .empty = "$1 $2;",
+    .variables = &c_variables,
     .table_start = "__constant $1 $2[$3] = {",
     .table_end = "};",
     .cast = "($1)$2",
@@ -286,14 +299,7 @@ static const Dialect c = {
     .function_widths = 1 << 1,
     .function = "static inline $3 $1($2)",
     .procedure = "static inline void $1($2)",
-    .parameter = "$1 $2",
-    .out_parameter = "$1 *$2",
-    .out_argument = "&$1",
-    .out_target = "*$1",
-    .unused = "(void)$1;",
-    .constant = "$1 $2 = $3;",
-    .variable = "$1 $2 = $3;",
-    .empty = "$1 $2;",
+    .variables = &c_variables,
     .table_start = "static const $1 $2[$3] = {",
     .table_end = "};",
     .cast = "($1)$2",

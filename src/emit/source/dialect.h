@@ -33,6 +33,13 @@ typedef struct RowSyntax {
     const char *barrier;                  /* NULL where there are no groups */
 } RowSyntax;
 
+typedef struct VariableSyntax {
+    const char *parameter, *out_parameter;   /* type, name */
+    const char *out_argument, *out_target;   /* name */
+    const char *unused;                      /* name; NULL if nothing need be said */
+    const char *constant, *variable, *empty; /* type, name, value */
+} VariableSyntax;
+
 typedef struct Dialect {
     const char *name;
     Platform platform;
@@ -55,13 +62,10 @@ typedef struct Dialect {
     const char *component;                   /* vector, letter */
     const char *component_letters;
 
-    const char *function, *procedure;        /* name, parameters, result type */
-    const char *parameter, *out_parameter;   /* type, name */
-    const char *out_argument, *out_target;   /* name */
-    const char *unused;                      /* name; NULL if nothing need be said */
-    const char *constant, *variable, *empty; /* type, name, value */
-    const char *table_start, *table_end;     /* type, name, length */
-    const char *cast;                        /* type, value */
+    const char *function, *procedure; /* name, parameters, result type */
+    const VariableSyntax *variables;
+    const char *table_start, *table_end; /* type, name, length */
+    const char *cast;                    /* type, value */
     bool cast_is_call;
     const char *select;                   /* condition, chosen, otherwise; NULL for ?: */
     Intrinsic bitcasts[DTYPE_END];        /* by the result */

@@ -113,7 +113,7 @@ static bool shorten_arguments(Body *body, const Step *step) {
         }
     }
     if (longest != IR_NONE) {
-        give_variable(body, longest, body->code.writer->dialect->constant, NULL);
+        give_variable(body, longest, body->code.writer->dialect->variables->constant, NULL);
     }
     return longest != IR_NONE;
 }
@@ -127,7 +127,7 @@ static void write_value(Printer *printer, IrValue value) {
              shorten_arguments(body, step));
     const Placement *placement = &printer->placements[value];
     if (placement->uses > 1 || (step->name && !placement->is_assigned)) {
-        give_variable(body, value, body->code.writer->dialect->constant, step->name);
+        give_variable(body, value, body->code.writer->dialect->variables->constant, step->name);
     }
 }
 
@@ -154,7 +154,7 @@ static void write_rare_group(Printer *printer, IrValue leader) {
         body->values[end] =
             variable(lw_operand(body, select->arguments[2], dtype, BINDS_LOOSELY), dtype);
         const char *name = select->name ? select->name : steps[select->arguments[2]].name;
-        give_variable(body, end, body->code.writer->dialect->variable, name);
+        give_variable(body, end, body->code.writer->dialect->variables->variable, name);
     }
     lw_open(&body->code, "if (%s)",
             lw_operand(body, steps[leader].arguments[0], LW_BOOL, BINDS_LOOSELY));
@@ -211,18 +211,19 @@ static Strings write_head(Body *body) {
         body->values[i] = variable(lw_name_local(code, slot.name),
                                    is_promoted ? LW_INT32 : lw_dtype_carrier(slot.dtype));
         lw_add_string(writer->arena, &parameters,
-                      LW_FILL(writer->arena, dialect->parameter, lw_type_name(writer, slot.dtype),
-                              body->values[i].text));
+                      LW_FILL(writer->arena, dialect->variables->parameter,
+                              lw_type_name(writer, slot.dtype), body->values[i].text));
     }
     Strings targets = {0};
     for (size_t i = 0; routine->results.count > 1 && i < routine->results.count; i++) {
         Slot slot = routine->results.items[i];
         const char *name =
             lw_name_local(code, slot.name ? LW_FILL(writer->arena, "$1_out", slot.name) : "result");
-        lw_add_string(
-            writer->arena, &parameters,
-            LW_FILL(writer->arena, dialect->out_parameter, lw_type_name(writer, slot.dtype), name));
-        lw_add_string(writer->arena, &targets, LW_FILL(writer->arena, dialect->out_target, name));
+        lw_add_string(writer->arena, &parameters,
+                      LW_FILL(writer->arena, dialect->variables->out_parameter,
+                              lw_type_name(writer, slot.dtype), name));
+        lw_add_string(writer->arena, &targets,
+                      LW_FILL(writer->arena, dialect->variables->out_target, name));
     }
     lw_open_function(code, routine->printed_name, parameters,
                      targets.count ? NULL : lw_type_name(writer, routine->results.items[0].dtype));
@@ -238,9 +239,10 @@ static void write_function(Writer *writer, const Routine *routine) {
         write_bound(code, routine);
     }
     Strings targets = write_head(&printer.body);
-    for (size_t i = 0; writer->dialect->unused && i < routine->parameters.count; i++) {
+    for (size_t i = 0; writer->dialect->variables->unused && i < routine->parameters.count; i++) {
         if (!printer.placements[i].uses) {
-            lw_line(code, "%s", LW_FILL(writer->arena, writer->dialect->unused, values[i].text));
+            lw_line(code, "%s",
+                    LW_FILL(writer->arena, writer->dialect->variables->unused, values[i].text));
         }
     }
     write_block(&printer, (IrValue)routine->step_count);

@@ -18,13 +18,12 @@ static void add_argument(Kernel *kernel, lw_argument_kind kind, const char *name
     kernel->arguments =
         lw_arena_grow(arena, kernel->arguments, kernel->argument_count, sizeof(lw_argument));
     kernel->arguments[kernel->argument_count++] =
-        (lw_argument){kind,
-                      name,
-                      dtype,
-                      operand,
-                      axis,
-                      0,
-                      operand >= 0 && kernel->job->ports[operand].is_per_row};
+        (lw_argument){.kind = kind,
+                      .name = name,
+                      .dtype = dtype,
+                      .operand = operand,
+                      .axis = axis,
+                      .is_per_row = operand >= 0 && kernel->job->ports[operand].is_per_row};
 }
 
 static const char *derived_name(Kernel *kernel, const char *name, const char *ending) {
@@ -128,8 +127,8 @@ const char *lw_element_index(const Kernel *kernel, size_t port) {
 
 const char *lw_declare_index(Kernel *kernel, const char *name, const char *value) {
     Writer *writer = &kernel->job->writer;
-    lw_declare(&kernel->code, writer->dialect->constant, lw_type_name(writer, kernel->index_dtype),
-               name, value);
+    lw_declare(&kernel->code, writer->dialect->variables->constant,
+               lw_type_name(writer, kernel->index_dtype), name, value);
     return name;
 }
 
@@ -281,12 +280,10 @@ static void describe_call(const Kernel *kernel, const lw_interface *call, Text *
                lw_format(arena, "Dispatch x by y groups of size %u, with x * y * %u >= count.",
                          call->group_size, call->group_elements));
     if (call->uniform_bytes) {
-        lw_comment(
-            comment,
-            lw_format(
-                arena,
-                "An array has fewer than 2^31 elements. Binding 0 is a uniform buffer of %u bytes.",
-                call->uniform_bytes));
+        lw_comment(comment, lw_format(arena,
+                                      "An array has fewer than 2^31 elements. "
+                                      "Binding 0 is a uniform buffer of %u bytes.",
+                                      call->uniform_bytes));
     } else if (kernel->width > 1) {
         lw_comment(comment, lw_format(arena, "Each dense array is aligned to %u of its elements.",
                                       kernel->width));

@@ -128,7 +128,7 @@ static void load_item(Kernel *kernel, size_t index) {
     const char *stored = lw_format(writer->arena, "%s[invocation]", buffer_text(kernel, index));
     kernel->items[index] = name;
     if (index < kernel->job->input_count) {
-        lw_declare(&kernel->code, writer->dialect->constant, type, name, stored);
+        lw_declare(&kernel->code, writer->dialect->variables->constant, type, name, stored);
         return;
     }
     lw_declare(&kernel->code, writer->dialect->shader->zeroed, type, name, NULL);

@@ -15,12 +15,10 @@ static const char *const reserved_words[] = {
     "continue decltype default defined delete do double dynamic_cast else enum errno explicit "
     "export extern false float for friend goto i386 if imaginary inline int linux long main "
     "math_errhandling memcpy mips mutable namespace new noexcept noreturn not not_eq nullptr "
-    "offsetof "
-    "operator or or_eq private protected public register reinterpret_cast requires restrict "
-    "return short signed sizeof sparc static static_assert static_cast stderr stdin stdout struct "
-    "sun "
-    "switch template this thread_local throw true try typedef typeid typename typeof "
-    "typeof_unqual union unix unsigned using virtual void volatile while xor xor_eq I",
+    "offsetof operator or or_eq private protected public register reinterpret_cast requires "
+    "restrict return short signed sizeof sparc static static_assert static_cast stderr stdin "
+    "stdout struct sun switch template this thread_local throw true try typedef typeid typename "
+    "typeof typeof_unqual union unix unsigned using virtual void volatile while xor xor_eq I",
     /* OpenCL C */
     "constant generic global half image kernel local pipe quad read_only read_write uchar uint "
     "ulong ulonglong ushort vec_step vload vstore write_only barrier printf",

@@ -150,8 +150,9 @@ static Strings open_export(Job *job, Code *code, const char *name, const Export 
         Slot slot = export->parameters.items[i];
         lw_add_string(arena, &names, lw_name_local(code, slot.name));
         const char *type = type_in_form(job, input_of(job, slot), slot, form);
-        lw_add_string(arena, &parameters,
-                      LW_FILL(arena, job->writer.dialect->parameter, type, names.items[i]));
+        lw_add_string(
+            arena, &parameters,
+            LW_FILL(arena, job->writer.dialect->variables->parameter, type, names.items[i]));
     }
     Slot result = export->results.items[0];
     lw_open_function(code, name, parameters,

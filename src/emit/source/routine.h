@@ -103,8 +103,7 @@ Routine *lw_share_routine(Workshop *workshop, Routine routine);
 
 /* Adds a primitive with the IR's meaning, out of what the dialect has. */
 IrValue lw_legalise(Draft *draft, IrInstruction instruction);
-/* Between a bool or a 16-bit float and the integer that stores it. Other values stay as they are.
- */
+/* Between a bool or a 16-bit float and the integer that stores it. Others stay as they are. */
 IrValue lw_unpack(Draft *draft, IrValue stored, lw_dtype dtype);
 IrValue lw_pack(Draft *draft, IrValue value, lw_dtype dtype);
 

@@ -49,8 +49,7 @@ static OperandSet check_plan(const Job *job) {
     return per_row;
 }
 
-/* The first step takes every input, since an unused one would draw a warning or lose its binding.
- */
+/* The first step takes every input: an unused one would draw a warning or lose its binding. */
 static Slots kept_parameters(const Job *job, const Draft *draft, bool is_first) {
     Slots kept = {0};
     for (size_t i = 0; is_first && i < draft->parameters.count; i++) {
@@ -138,8 +137,8 @@ static const char *declaration(Kernel *kernel, const char *pattern, const char *
 static void open_loop(Kernel *kernel, const char *name, const char *start, const char *condition,
                       const char *step) {
     lw_open(&kernel->code, "for (%s %s; %s%s)",
-            declaration(kernel, kernel->job->writer.dialect->variable, name, start), condition,
-            name, step);
+            declaration(kernel, kernel->job->writer.dialect->variables->variable, name, start),
+            condition, name, step);
 }
 
 static void start_members(Kernel *kernel) {
@@ -275,7 +274,8 @@ static void write_carry(Kernel *kernel, const Fold *fold) {
     Pair level = item(kernel, fold, fold->levels, "level");
     assign(kernel, fold, fold->total, item(kernel, fold, fold->partials, "0").parts);
     lw_line(&kernel->code, "%s",
-            declaration(kernel, kernel->job->writer.dialect->variable, "level", number(kernel, 0)));
+            declaration(kernel, kernel->job->writer.dialect->variables->variable, "level",
+                        number(kernel, 0)));
     lw_open(&kernel->code, "for (; %s; level++)", has_level(kernel, "block"));
     combine(kernel, fold, fold->total, level.parts, fold->total);
     lw_close(&kernel->code);
@@ -312,7 +312,7 @@ static void write_fold(Kernel *kernel, Accessors accessors, Fold *fold) {
         fold->levels[part] = lw_name_local(&kernel->code, "levels");
         fold->total[part] = lw_name_local(&kernel->code, "total");
         lw_declare(&kernel->code, syntax_of(kernel)->own_array, type, fold->levels[part], depth);
-        lw_declare(&kernel->code, writer->dialect->empty, type, fold->total[part], NULL);
+        lw_declare(&kernel->code, writer->dialect->variables->empty, type, fold->total[part], NULL);
     }
     /* PoCL's compile time doubles with each loop that might skip its barriers. */
     open_loop(kernel, "block", number(kernel, 0), "", "++");

@@ -111,9 +111,9 @@ void lw_call_procedure(Code *code, const Routine *callee, Strings arguments,
     Writer *writer = code->writer;
     for (size_t i = 0; i < callee->results.count; i++) {
         const char *type = lw_type_name(writer, callee->results.items[i].dtype);
-        lw_declare(code, writer->dialect->empty, type, results[i], NULL);
+        lw_declare(code, writer->dialect->variables->empty, type, results[i], NULL);
         lw_add_string(writer->arena, &arguments,
-                      LW_FILL(writer->arena, writer->dialect->out_argument, results[i]));
+                      LW_FILL(writer->arena, writer->dialect->variables->out_argument, results[i]));
     }
     lw_line(code, "%s;", lw_call_text(code, callee->printed_name, arguments));
 }
