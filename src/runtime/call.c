@@ -121,7 +121,7 @@ static void check_output_overlap(Call *call, size_t operand) {
     const View *output = &call->views[operand];
     Overlap overlap = lw_self_overlap(output);
     if (overlap != OVERLAP_NONE) {
-        lw_throw(&call->arena, LW_ERROR_VALUE, "%s %s itself: it has shape %s and strides %s",
+        lw_throw(&call->arena, LW_ERROR_VALUE, "%s %s itself: it has shape %s and byte strides %s",
                  name_of(call, operand), overlap_verb(overlap),
                  lw_shape_text(&call->arena, output->rank, output->shape),
                  lw_shape_text(&call->arena, output->rank, output->strides));
