@@ -11,7 +11,7 @@ export PTXAS = $(shell command -v ptxas || echo $(CURDIR)/$(VENV)/lib/*/site-pac
 export LANEWISE_WGPU ?= $(shell echo $(CURDIR)/$(VENV)/lib/*/site-packages/wgpu/resources/libwgpu_native-release.so)
 
 .PHONY: demo test lint sanitize accuracy coefficients reference bench clean test-tools test-build package
-.PHONY: test-aarch64 test-nehalem test-avx512 test-windows
+.PHONY: test-aarch64 test-nehalem test-avx512 test-windows test-tint
 
 demo:
 	@tools/setup.sh demo
@@ -72,6 +72,11 @@ test-nehalem: test-build
 	qemu-x86_64 -cpu Nehalem build/test/tests/platform/test_platform portable
 	qemu-x86_64 -cpu Nehalem build/test/tests/c/test_cpu_programs 2
 	qemu-x86_64 -cpu Nehalem build/test/digests
+
+# Chromium's WGSL compiler, on the emitted text.
+test-tint: package
+	@tools/setup.sh tint
+	$(PYTHON) -m pytest tests/python/tint.py
 
 # The full sweep, which rewrites docs/accuracy.md. ARGS=gelu sweeps one function.
 accuracy: test-build

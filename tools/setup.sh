@@ -66,6 +66,9 @@ nehalem)
 bench)
     install_packages libsleef-dev
     ;;
+tint)
+    install_packages chromium-headless-shell
+    ;;
 reference)
     install_python_packages gmpy2 matplotlib
     ;;
@@ -73,7 +76,7 @@ coefficients)
     install_packages sollya python3
     ;;
 *)
-    echo "usage: $0 demo|test|lint|aarch64-linux|x86_64-windows|bochs|nehalem|bench|coefficients|reference" >&2
+    echo "usage: $0 demo|test|lint|aarch64-linux|x86_64-windows|bochs|nehalem|bench|coefficients|reference|tint" >&2
     exit 2
     ;;
 esac
