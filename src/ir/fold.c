@@ -174,6 +174,18 @@ static IrValue fold_round_trip(const IrProgram *program, IrInstruction back) {
                                                                             : IR_NONE;
 }
 
+/* where(c, 1.0, 0.5) is weak, and so has 64 bits until it meets a type. */
+static IrValue fold_converted_choice(IrBuilder *builder, IrInstruction convert) {
+    const IrInstruction *code = builder->program.code;
+    IrInstruction select = code[convert.args[0]];
+    if (code[select.args[1]].op != IR_CONSTANT || code[select.args[2]].op != IR_CONSTANT) {
+        return IR_NONE;
+    }
+    IrValue chosen = lw_ir_typed(builder, IR_CONVERT, convert.type, select.args[1], 0);
+    IrValue otherwise = lw_ir_typed(builder, IR_CONVERT, convert.type, select.args[2], 0);
+    return lw_ir_apply(builder, IR_SELECT, select.args[0], chosen, otherwise);
+}
+
 IrValue lw_ir_fold(IrBuilder *builder, IrInstruction instruction) {
     const IrOpInfo *info = &lw_ir_ops[instruction.op];
     if (info->arity == 0 || info->result == RESULT_NONE) {
@@ -185,6 +197,10 @@ IrValue lw_ir_fold(IrBuilder *builder, IrInstruction instruction) {
     }
     if (instruction.op == IR_SELECT || instruction.op == IR_RARE_SELECT) {
         return fold_select(builder, instruction);
+    }
+    if (instruction.op == IR_CONVERT &&
+        builder->program.code[instruction.args[0]].op == IR_SELECT) {
+        return fold_converted_choice(builder, instruction);
     }
     if (instruction.op == IR_CONVERT || instruction.op == IR_BITCAST) {
         return fold_round_trip(&builder->program, instruction);

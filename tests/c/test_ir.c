@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/memory.h"
+#include "cpu_check.h"
 #include "ir/float_bits.h"
 #include "ir/ir.h"
 
@@ -106,7 +107,28 @@ static void folds_keep_every_bit(void **state) {
     }
 }
 
+static void convert_a_choice(Arena *arena, void *context) {
+    (void)context;
+    IrBuilder builder = lw_ir_builder(arena, dtypes, 1, 1);
+    IrValue condition = lw_ir_typed(&builder, IR_LOAD, IR_MASK, IR_NONE, 0);
+    IrValue tenth = lw_ir_constant(&builder, IR_F64, lw_double_bits(0.1));
+    IrValue huge = lw_ir_constant(&builder, IR_F64, lw_double_bits(1e300));
+    IrValue choice = lw_ir_apply(&builder, IR_SELECT, condition, tenth, huge);
+    IrValue narrow = lw_ir_typed(&builder, IR_CONVERT, IR_F32, choice, 0);
+    const IrInstruction *code = builder.program.code;
+    assert_int_equal(code[narrow].op, IR_SELECT);
+    assert_int_equal(code[code[narrow].args[1]].immediate, lw_float_bits(0.1F));
+    assert_int_equal(code[code[narrow].args[2]].immediate, lw_float_bits(INFINITY));
+}
+
+static void a_choice_of_constants_is_converted_at_once(void **state) {
+    (void)state;
+    with_arena(convert_a_choice, NULL);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(folds_keep_every_bit)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(folds_keep_every_bit),
+        cmocka_unit_test(a_choice_of_constants_is_converted_at_once)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
