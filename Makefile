@@ -59,12 +59,13 @@ test-windows:
 test-avx512:
 	@tools/setup.sh bochs
 	cmake -S . -B build/bochs -DLANEWISE_PLATFORM_TESTS=ON -DCMAKE_EXE_LINKER_FLAGS=-static
-	cmake --build build/bochs --parallel $(JOBS) --target digests test_cpu_programs
+	cmake --build build/bochs --parallel $(JOBS) --target digests test_cpu_programs test_avx512
 	BOCHS_CPU=corei7_haswell_4770 tools/bochs/run.sh build/bochs/digests --write avx2 | \
 	    grep -E '^[0-9a-f]{16} ' >build/bochs/avx2.txt
 	tools/bochs/run.sh build/bochs/digests build/bochs/avx2.txt | tee build/bochs/digests.log
 	grep -q '(avx512), 0 failed' build/bochs/digests.log
-	tools/bochs/run.sh build/bochs/tests/platform/test_cpu_programs 5 --no-float16-ties
+	tools/bochs/run.sh build/bochs/tests/platform/test_cpu_programs 5 --bochs
+	tools/bochs/run.sh build/bochs/tests/platform/test_avx512 1 --bochs
 
 # The native programs, on an x86-64 processor without AVX or FMA.
 test-nehalem: test-build

@@ -4,6 +4,9 @@
 
 #include "ir/ir.h"
 
+/* Whether the code generated here has AVX-512's own primitives. */
+bool lw_cpu_is_avx512(void);
+
 /* One variant of a program. Any number of threads may run it at once. */
 typedef struct CpuKernel CpuKernel;
 

@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "base/os.h"
+#include "cpu/cpu.h"
 
 /* Best first. */
 static const Target *const targets[] = {&lw_avx512, &lw_avx2, &lw_neon, NULL};
@@ -47,6 +48,10 @@ const Target *lw_host_target(void) {
         atomic_store(&chosen, choose());
     }
     return *atomic_load(&chosen);
+}
+
+bool lw_cpu_is_avx512(void) {
+    return lw_host_target() == &lw_avx512;
 }
 
 const char *lw_instruction_set(void) {

@@ -66,9 +66,16 @@ typedef enum IrOp {
     IR_ZERO_EXTEND, /* i32 to i64 */
     IR_BITCAST,     /* between an integer and a float of one width */
 
-    /* For the library's @only definitions, so no CPU back end sees them. The approximate ones are
-     * a GPU's own f32 instructions, whose errors its specification gives. */
+    /* The rest are for the library's @only definitions, so a back end needs only those that its
+     * platform's definitions use. These four take floats. */
+    IR_SCALE,       /* IEEE's scaleB: a 2^b, rounded once; b is whole and finite, or NaN */
+    IR_EXPONENT,    /* IEEE's logB, as a float: -inf for a zero, and inf for an infinity */
+    IR_SIGNIFICAND, /* |a| / 2^exponent; 1 for a zero or an infinity */
+    /* a, or a special value, by the class of b. The low bits of c hold a code for each class, as
+     * ir/float_parts.h lists them. */
+    IR_FIX_UP,
     IR_DIVIDE_UNSIGNED, /* of two i32; b is not 0 */
+    /* A processor's own estimates, whose errors its specification gives. */
     IR_APPROXIMATE_RECIPROCAL,
     IR_APPROXIMATE_RSQRT,
     IR_APPROXIMATE_EXP2,

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "ir/float_bits.h"
+#include "ir/float_parts.h"
 
 /* Defines an IrLoop. The expression gives result[i] from a[i], b[i] and c[i]. */
 #define PLAIN_LOOP(attributes, name, Result, First, Other, expression)                             \
@@ -93,6 +94,15 @@
     LOOP(trunc_##type, T, T, T, trunc##suffix(a[i]))                                               \
     LOOP(round_##type, T, T, T, rint##suffix(a[i]))
 
+/* These serve mainly to fold constants, so one form of each is enough. */
+#define AVX512_LOOPS(type, T, bits_of)                                                             \
+    PLAIN_LOOP(, scale_##type, T, T, T, lw_scale(a[i], b[i]))                                      \
+    PLAIN_LOOP(, exponent_##type, T, T, T, logb((double)a[i]))                                     \
+    PLAIN_LOOP(, significand_##type, T, T, T, lw_significand(a[i]))                                \
+    PLAIN_LOOP(, fix_up_##type, T, T, T, lw_fix_up(a[i], b[i], (uint32_t)bits_of(c[i])))           \
+    PLAIN_LOOP(, approximate_reciprocal_##type, T, T, T, 1 / a[i])                                 \
+    PLAIN_LOOP(, approximate_rsqrt_##type, T, T, T, 1 / sqrt((double)a[i]))
+
 typedef uint32_t Index_i32, Index_f32;
 typedef uint64_t Index_i64, Index_f64;
 
@@ -107,8 +117,8 @@ LOOP(round_float16, float, float, float, lw_widen_float16(lw_narrow_to_float16(a
 LOOP(round_bfloat16, float, float, float, lw_widen_bfloat16(lw_narrow_to_bfloat16(a[i])))
 LOOP(multiply_wide, uint64_t, uint64_t, uint64_t, (a[i] & UINT32_MAX) * (b[i] & UINT32_MAX))
 LOOP(divide_unsigned, uint32_t, uint32_t, uint32_t, b[i] ? a[i] / b[i] : 0)
-LOOP(approximate_reciprocal, float, float, float, 1 / a[i])
-LOOP(approximate_rsqrt, float, float, float, 1 / sqrtf(a[i]))
+AVX512_LOOPS(f32, float, lw_float_bits)
+AVX512_LOOPS(f64, double, lw_double_bits)
 LOOP(approximate_exp2, float, float, float, exp2f(a[i]))
 LOOP(approximate_log2, float, float, float, log2f(a[i]))
 LOOP(approximate_sin, float, float, float, sinf(a[i]))
@@ -176,9 +186,13 @@ static IrLoop *const loops[IR_OP_COUNT][IR_TYPE_COUNT] = {
     [IR_SELECT] = {[IR_MASK] = select_mask, FOR_NUMBERS(select)},
     [IR_ZERO_EXTEND] = {[IR_I64] = zero_extend},
     [IR_BITCAST] = {NULL, bits_of_f32, bits_of_f64, f32_from_bits, f64_from_bits},
+    [IR_SCALE] = {FOR_FLOATS(scale)},
+    [IR_EXPONENT] = {FOR_FLOATS(exponent)},
+    [IR_SIGNIFICAND] = {FOR_FLOATS(significand)},
+    [IR_FIX_UP] = {FOR_FLOATS(fix_up)},
     [IR_DIVIDE_UNSIGNED] = {[IR_I32] = divide_unsigned},
-    [IR_APPROXIMATE_RECIPROCAL] = {[IR_F32] = approximate_reciprocal},
-    [IR_APPROXIMATE_RSQRT] = {[IR_F32] = approximate_rsqrt},
+    [IR_APPROXIMATE_RECIPROCAL] = {FOR_FLOATS(approximate_reciprocal)},
+    [IR_APPROXIMATE_RSQRT] = {FOR_FLOATS(approximate_rsqrt)},
     [IR_APPROXIMATE_EXP2] = {[IR_F32] = approximate_exp2},
     [IR_APPROXIMATE_LOG2] = {[IR_F32] = approximate_log2},
     [IR_APPROXIMATE_SIN] = {[IR_F32] = approximate_sin},

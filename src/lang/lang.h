@@ -30,8 +30,8 @@ const Program *lw_parse_program(Arena *arena, const char *text);
 /* A program whose types and overloads are resolved; lang/graph.h defines it. */
 typedef struct Graph Graph;
 
-/* Where the code will run. The library's @only definitions serve one of the last two. */
-typedef enum Platform { PLATFORM_IEEE, PLATFORM_CUDA, PLATFORM_SHADER } Platform;
+/* Where the code will run. The library's @only definitions serve one of those after the first. */
+typedef enum Platform { PLATFORM_IEEE, PLATFORM_AVX512, PLATFORM_CUDA, PLATFORM_SHADER } Platform;
 
 /* A shader has no 64-bit types. So a weak value that is known only at run time has these there,
  * and one that keeps its 64 bits is a constant. Any other type stays as it is. */

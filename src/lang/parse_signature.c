@@ -118,15 +118,18 @@ static const Publication *parse_publication(Parser *parser) {
     return publication;
 }
 
-/* platform = "(" ("cuda" | "shader") ")" */
+/* platform = "(" ("avx512" | "cuda" | "shader") ")" */
 static Platform parse_platform(Parser *parser) {
+    static const char *const names[] = {
+        [PLATFORM_AVX512] = "avx512", [PLATFORM_CUDA] = "cuda", [PLATFORM_SHADER] = "shader"};
     lw_expect(parser, "(");
-    bool is_cuda = lw_accept(parser, "cuda");
-    if (!is_cuda && !lw_accept(parser, "shader")) {
-        lw_refuse_token(parser, "cuda or shader");
+    for (Platform platform = PLATFORM_AVX512; platform <= PLATFORM_SHADER; platform++) {
+        if (lw_accept(parser, names[platform])) {
+            lw_expect(parser, ")");
+            return platform;
+        }
     }
-    lw_expect(parser, ")");
-    return is_cuda ? PLATFORM_CUDA : PLATFORM_SHADER;
+    lw_refuse_token(parser, "avx512, cuda or shader");
 }
 
 /* decorator = "@" ("fast" | "strict" | "reduces" | "only" platform | "public" publication) newline

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "emit/ptx.h"
 #include "emit/source.h"
+#include "runtime/device.h"
 #include "runtime/kernel.h"
 #include "runtime/view.h"
 
@@ -56,9 +57,10 @@ static void check_request(Arena *arena, const Emission *job) {
 }
 
 static const char *print_lowered(Arena *arena, Emission *job) {
-    job->signature = job->options->target == LW_TARGET_PTX
-                         ? lw_build_signature(arena, job->kernel, job->inputs, PLATFORM_CUDA)
-                         : lw_get_signature(arena, job->kernel, job->inputs);
+    /* The device's plain platform, so that the text does not depend on this processor. */
+    Platform platform =
+        job->options->target == LW_TARGET_PTX ? PLATFORM_CUDA : job->kernel->device->platform;
+    job->signature = lw_build_signature(arena, job->kernel, job->inputs, platform);
     if (job->signature->stages) {
         lw_throw(arena, LW_ERROR_VALUE, "this target does not take reductions");
     }

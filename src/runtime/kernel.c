@@ -4,6 +4,7 @@
 
 #include "base/float_state.h"
 #include "base/memory.h"
+#include "cpu/cpu.h"
 #include "runtime/device.h"
 #include "runtime/stages.h"
 
@@ -185,12 +186,16 @@ Signature *lw_build_signature(Arena *arena, const lw_kernel *kernel, const lw_ar
     return job.signature;
 }
 
+static Platform platform_of(const Device *device) {
+    return device == &lw_cpu_device && lw_cpu_is_avx512() ? PLATFORM_AVX512 : device->platform;
+}
+
 Signature *lw_get_signature(Arena *arena, lw_kernel *kernel, const lw_array *inputs) {
     Signature *found = lw_find_signature(kernel, inputs);
     if (found) {
         return found;
     }
-    Signature *built = lw_build_signature(arena, kernel, inputs, kernel->device->platform);
+    Signature *built = lw_build_signature(arena, kernel, inputs, platform_of(kernel->device));
     _Atomic(Signature *) *bucket = lw_signature_bucket(kernel, inputs);
     do {
         built->next = atomic_load(bucket);

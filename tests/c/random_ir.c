@@ -6,6 +6,7 @@
 #include "base/dtype.h"
 #include "base/memory.h"
 #include "ir/float_bits.h"
+#include "ir/float_parts.h"
 #include "testing.h"
 
 /* ---- Data ---- */
@@ -98,7 +99,7 @@ typedef struct Maker {
     IrBuilder builder;
     uint64_t *seed;
     size_t reach;
-    bool has_no_float16_ties;
+    bool is_for_bochs, has_avx512_ops;
     lw_dtype sole_dtype; /* or LW_NO_DTYPE */
     IrValue *values[IR_TYPE_COUNT];
     size_t counts[IR_TYPE_COUNT];
@@ -183,13 +184,31 @@ static IrValue bitcast(Maker *maker, IrValue x) {
     return lw_ir_typed(&maker->builder, IR_BITCAST, twins[type], x, 0);
 }
 
-/* An f32 whose last bit is set is never halfway between two float16s. */
-static IrValue before_float16(Maker *maker, IrValue x) {
-    if (!maker->has_no_float16_ties) {
+static IrValue set_bit_for_bochs(Maker *maker, IrValue x, int bit) {
+    if (!maker->is_for_bochs) {
         return x;
     }
     IrValue bits = bitcast(maker, x);
-    return bitcast(maker, apply(maker, IR_OR, bits, lw_ir_constant(&maker->builder, IR_I32, 1)));
+    IrValue mask = lw_ir_constant(&maker->builder, type_of(maker, bits), (uint64_t)1 << bit);
+    return bitcast(maker, apply(maker, IR_OR, bits, mask));
+}
+
+/* An f32 whose last bit is set is never halfway between two float16s. */
+static IrValue before_float16(Maker *maker, IrValue x) {
+    return set_bit_for_bochs(maker, x, 0);
+}
+
+/* An f64 with a bit of its exponent set is never subnormal. */
+static IrValue before_significand(Maker *maker, IrValue x) {
+    return type_of(maker, x) == IR_F64 ? set_bit_for_bochs(maker, x, 52) : x;
+}
+
+static IrValue random_fix_up_table(Maker *maker, IrType type) {
+    uint64_t table = random_below(maker->seed, FIX_UP_CODES) * 0x11; /* both kinds of NaN */
+    for (int shift = 4 * CLASS_ZERO; shift < 4 * CLASS_COUNT; shift += 4) {
+        table |= random_below(maker->seed, FIX_UP_CODES) << shift;
+    }
+    return lw_ir_constant(&maker->builder, type, table);
 }
 
 static IrValue random_operation(Maker *maker, IrOp op, IrType type) {
@@ -207,6 +226,14 @@ static IrValue random_operation(Maker *maker, IrOp op, IrType type) {
         return bitcast(maker, args[0]);
     case IR_ROUND_FLOAT16:
         return apply(maker, op, before_float16(maker, args[0]), IR_NONE);
+    case IR_SCALE:
+        args[1] = apply(maker, IR_FLOOR, bounded(maker, args[1], 0x1p100), IR_NONE);
+        return apply(maker, op, args[0], args[1]);
+    case IR_SIGNIFICAND:
+        return apply(maker, op, before_significand(maker, args[0]), IR_NONE);
+    case IR_FIX_UP:
+        args[2] = random_fix_up_table(maker, type);
+        return lw_ir_apply(&maker->builder, op, args[0], args[1], args[2]);
     case IR_ZERO_EXTEND:
         return lw_ir_typed(&maker->builder, op, IR_I64, args[0], 0);
     default:
@@ -215,19 +242,20 @@ static IrValue random_operation(Maker *maker, IrOp op, IrType type) {
 }
 
 /* Any that a CPU runs. Those that join the types together come more often. */
-static IrOp random_op(uint64_t *seed) {
+static IrOp random_op(const Maker *maker) {
     static const IrOp joining[] = {IR_CONVERT, IR_SELECT, IR_RARE_SELECT,
                                    IR_LESS,    IR_FMA,    IR_NEGATE};
-    if (random_below(seed, 4) == 0) {
-        return joining[random_below(seed, LW_COUNT(joining))];
+    if (random_below(maker->seed, 4) == 0) {
+        return joining[random_below(maker->seed, LW_COUNT(joining))];
     }
-    return IR_LOOKUP + random_below(seed, IR_BITCAST + 1 - IR_LOOKUP);
+    IrOp last = maker->has_avx512_ops ? IR_FIX_UP : IR_BITCAST;
+    return IR_LOOKUP + random_below(maker->seed, last + 1 - IR_LOOKUP);
 }
 
 /* Gives the result's type. */
 static IrType add_operation(Maker *maker) {
     for (;;) {
-        IrOp op = random_op(maker->seed);
+        IrOp op = random_op(maker);
         IrType type = random_below(maker->seed, IR_TYPE_COUNT);
         if (maker->counts[type] > 0 && (lw_ir_ops[op].types >> type & 1)) {
             return keep(maker, random_operation(maker, op, type));
@@ -265,7 +293,8 @@ IrProgram random_ir_program(Arena *arena, uint64_t *seed, ProgramShape shape) {
     Maker maker = {.builder = lw_ir_builder(arena, operands, shape.inputs, operand_count),
                    .seed = seed,
                    .reach = shape.reach,
-                   .has_no_float16_ties = shape.has_no_float16_ties};
+                   .is_for_bochs = shape.is_for_bochs,
+                   .has_avx512_ops = shape.has_avx512_ops};
     if (shape.has_one_dtype) {
         maker.sole_dtype = random_dtype(&maker, random_below(seed, IR_TYPE_COUNT));
     }

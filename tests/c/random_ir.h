@@ -8,8 +8,9 @@ typedef struct ProgramShape {
     size_t inputs;
     size_t outputs;
     size_t operations;
-    bool has_one_dtype; /* for all its operands */
-    bool has_no_float16_ties;
+    bool has_one_dtype;  /* for all its operands */
+    bool is_for_bochs;   /* it avoids what that emulator computes wrongly */
+    bool has_avx512_ops; /* the exact primitives that only AVX-512 has */
     size_t reach; /* how far back an argument may be: the further, the more values are live */
 } ProgramShape;
 

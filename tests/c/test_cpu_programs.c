@@ -9,8 +9,8 @@
 
 /* An emulator is slow, so an argument of N runs one in N of the programs. */
 static size_t divisor = 1;
-/* Bochs rounds them wrongly, so --no-float16-ties may follow. */
-static bool has_no_float16_ties;
+/* --bochs may follow. */
+static bool is_for_bochs;
 
 typedef struct Trial {
     uint64_t seed;
@@ -35,7 +35,8 @@ static void check_program(Arena *arena, void *context) {
 }
 
 static void check_programs(size_t count, ProgramShape largest) {
-    Trial trial = {.seed = count, .shape.has_no_float16_ties = has_no_float16_ties};
+    Trial trial = {.seed = count,
+                   .shape = {.is_for_bochs = is_for_bochs, .has_avx512_ops = lw_cpu_is_avx512()}};
     for (size_t i = 0; i < count / divisor; i++) {
         trial.shape.inputs = 1 + random_below(&trial.seed, largest.inputs);
         trial.shape.outputs = 1 + random_below(&trial.seed, largest.outputs);
@@ -118,7 +119,7 @@ int main(int argc, char **argv) {
     if (argc > 1) {
         divisor = strtoul(argv[1], NULL, 10);
     }
-    has_no_float16_ties = argc > 2 && strcmp(argv[2], "--no-float16-ties") == 0;
+    is_for_bochs = argc > 2 && strcmp(argv[2], "--bochs") == 0;
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(single_operations_agree),
         cmocka_unit_test(chains_agree),

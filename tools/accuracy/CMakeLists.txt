@@ -40,6 +40,7 @@ add_test(NAME accuracy_sample COMMAND accuracy --sample 20000 --quiet)
 add_test(NAME accuracy_wgsl COMMAND accuracy --device webgpu --sample 4000 --quiet)
 add_test(NAME accuracy_hlsl COMMAND accuracy --device hlsl --sample 4000 --quiet)
 add_test(NAME accuracy_model COMMAND accuracy --device model --sample 10000 --quiet)
+add_test(NAME accuracy_avx512 COMMAND accuracy --avx512 --sample 4000 --quiet)
 # Vulkan's drivers keep memory until the process ends.
 set_tests_properties(accuracy_wgsl accuracy_hlsl PROPERTIES ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
 

@@ -188,7 +188,7 @@ lw_status run_member(Member member, const lw_array *arguments, const lw_array *o
     operands[arity] = (lw_array){.data = &member.number, .dtype = LW_INT32};
     operands[arity + 1] = *output;
     if (member.bundle->owner->form == AS_MODEL) {
-        return run_on_model(source_of(member.bundle).chars, operands, output);
+        return run_on_model(SHADER_MODEL, source_of(member.bundle).chars, operands, output);
     }
     pthread_mutex_lock(&turn);
     lw_status status = run_bundle(member.bundle, operands);

@@ -1,5 +1,6 @@
 #include "check.h"
 
+#include "model.h"
 #include "sample.h"
 #include "sweep.h"
 
@@ -61,6 +62,9 @@ lw_status run_kernel(const Check *check, int mode, void *const *inputs, void *ou
         .data = output, .dtype = check->standards[mode].result, .rank = 1, .shape = &length};
     if (check->member.bundle) {
         return run_member(check->member, arrays, &result);
+    }
+    if (check->is_on_avx512_model) {
+        return run_on_model(AVX512_MODEL, call_text(check->reference).chars, arrays, &result);
     }
     return lw_run(check->kernels[mode], arrays, (size_t)arity_of(check->reference), &result, 1);
 }

@@ -14,7 +14,8 @@ typedef struct Check {
     int mode_count;
     Standard standards[MODE_COUNT];
     lw_kernel *kernels[MODE_COUNT];
-    Member member; /* a shader has this in place of kernels, and only the fast mode */
+    Member member;           /* a shader has this in place of kernels, and only the fast mode */
+    bool is_on_avx512_model; /* its kernels then give only the types */
 } Check;
 
 /* The worst results of one mode. */

@@ -132,7 +132,9 @@ static const char *prepare(const Run *run, const lw_function *function, Check *c
 
 static void check_call(Run *run, const lw_function *function, const Reference *reference,
                        lw_dtype dtype) {
-    Check check = {.reference = reference, .dtype = dtype};
+    Check check = {.reference = reference,
+                   .dtype = dtype,
+                   .is_on_avx512_model = run->options.is_on_avx512_model};
     Row rows[MODE_COUNT];
     Outcome outcome;
     const char *problem = prepare(run, function, &check, rows);

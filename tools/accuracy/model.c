@@ -9,26 +9,28 @@
 
 enum { LANES = 256, DIVIDE_ULPS = 2, SQRT_ULPS = 6, NATIVE_ULPS = 8 };
 
-/* One value in every lane. A shader has no wider type. */
+/* One value in every lane. */
 typedef union Column {
     float floats[LANES];
-    uint32_t words[LANES];
+    double doubles[LANES];
+    uint8_t bytes[LANES * sizeof(double)];
 } Column;
 
 typedef struct Request {
+    Model model;
     const char *source;
     const lw_array *inputs, *output;
 } Request;
 
-/* ---- Arithmetic ---- */
+/* ---- A shader's arithmetic ---- */
 
 static float flushed(double x) {
     return (float)(fabs(x) < FLT_MIN ? x * 0 : x);
 }
 
-static bool is_power_of_two(float x) {
+static bool is_power_of_two(double x) {
     int exponent = 0;
-    return fabsf(frexpf(x, &exponent)) == 0.5F;
+    return fabs(frexp(x, &exponent)) == 0.5;
 }
 
 /* The specifications do not promise that 1 / 1 or exp2(0) is exact, but GPUs make them so. */
@@ -78,14 +80,21 @@ static bool flushes_arguments(IrOp op) {
     return op != IR_BITCAST && op != IR_SELECT && op != IR_ROUND_FLOAT16 && op != IR_ROUND_BFLOAT16;
 }
 
-/* ---- Programs ---- */
+static void compute_exactly(const IrProgram *program, const IrInstruction *instruction,
+                            const Column *const arguments[3], Column *result) {
+    IrOp op = instruction->op;
+    const void *second = arguments[1];
+    second = op == IR_LOOKUP ? &program->tables[instruction->immediate] : second;
+    IrLoop *loop = lw_ir_loop(op, instruction->type, program->code[instruction->args[0]].type);
+    loop(result, arguments[0], second, arguments[2], LANES);
+}
 
-static void compute(const IrProgram *program, const IrInstruction *instruction,
-                    const Column *columns, Column *result) {
+static void compute_as_shader(const IrProgram *program, const IrInstruction *instruction,
+                              const Column *const given[3], Column *result) {
     IrOp op = instruction->op;
     Column arguments[3] = {0};
-    for (int k = 0; k < lw_ir_ops[op].arity; k++) {
-        arguments[k] = columns[instruction->args[k]];
+    for (int k = 0; k < 3 && given[k]; k++) {
+        arguments[k] = *given[k];
         bool flushes = program->code[instruction->args[k]].type == IR_F32 && flushes_arguments(op);
         for (int i = 0; flushes && i < LANES; i++) {
             arguments[k].floats[i] = flushed(arguments[k].floats[i]);
@@ -98,15 +107,58 @@ static void compute(const IrProgram *program, const IrInstruction *instruction,
         }
         return;
     }
-    const void *second = &arguments[1];
-    second = op == IR_LOOKUP ? &program->tables[instruction->immediate] : second;
-    IrLoop *loop = lw_ir_loop(op, instruction->type, program->code[instruction->args[0]].type);
-    loop(result, &arguments[0], second, &arguments[2], LANES);
+    const Column *const settled[] = {&arguments[0], &arguments[1], &arguments[2]};
+    compute_exactly(program, instruction, settled, result);
 }
 
-static void spread(Column *column, IrType type, uint32_t bits) {
+/* ---- AVX-512's estimates ---- */
+
+/* The specification makes the result exact if it and the argument are powers of two. */
+static double estimated(double argument, double exact) {
+    if (is_power_of_two(argument) && is_power_of_two(exact)) {
+        return exact;
+    }
+    uint64_t bits = lw_double_bits(argument);
+    int64_t hash = (int64_t)((bits ^ (bits >> 32)) * 0x9e3779b97f4a7c15U);
+    double share = fmax(-1, fmin(1, (double)hash * 0x1p-61));
+    return exact * (1 + share * 0x1p-14);
+}
+
+static void compute_as_avx512(const IrProgram *program, const IrInstruction *instruction,
+                              const Column *const arguments[3], Column *result) {
+    compute_exactly(program, instruction, arguments, result);
+    if (instruction->op != IR_APPROXIMATE_RECIPROCAL && instruction->op != IR_APPROXIMATE_RSQRT) {
+        return;
+    }
     for (int i = 0; i < LANES; i++) {
-        column->words[i] = type == IR_MASK ? bits * 0x01010101U : bits;
+        if (instruction->type == IR_F32) {
+            result->floats[i] = (float)estimated(arguments[0]->floats[i], result->floats[i]);
+        } else {
+            result->doubles[i] = estimated(arguments[0]->doubles[i], result->doubles[i]);
+        }
+    }
+}
+
+/* ---- Programs ---- */
+
+static void compute(Model model, const IrProgram *program, const IrInstruction *instruction,
+                    const Column *columns, Column *result) {
+    const Column *arguments[3] = {NULL};
+    for (int k = 0; k < lw_ir_ops[instruction->op].arity; k++) {
+        arguments[k] = &columns[instruction->args[k]];
+    }
+    if (model == SHADER_MODEL) {
+        compute_as_shader(program, instruction, arguments, result);
+    } else {
+        compute_as_avx512(program, instruction, arguments, result);
+    }
+}
+
+/* Copies the first lane to the others. */
+static void spread(Column *column, IrType type) {
+    size_t size = lw_ir_type_size(type);
+    for (size_t filled = size; filled < LANES * size; filled *= 2) {
+        memcpy(column->bytes + filled, column->bytes, filled);
     }
 }
 
@@ -119,7 +171,7 @@ static void load(const lw_array *input, const IrInstruction *instruction, size_t
     lw_ir_load_loop(result, element_at(input, first), input->dtype,
                     instruction->op == IR_LOAD_IMAGINARY, input->rank ? count : 1);
     if (input->rank == 0) {
-        spread(result, instruction->type, result->words[0]);
+        spread(result, instruction->type);
     }
 }
 
@@ -129,7 +181,8 @@ static void run_lanes(const Request *request, const IrProgram *program, Column *
         const IrInstruction *instruction = &program->code[value];
         const IrValue *args = instruction->args;
         if (instruction->op == IR_CONSTANT) {
-            spread(&columns[value], instruction->type, (uint32_t)instruction->immediate);
+            memcpy(&columns[value], &instruction->immediate, sizeof instruction->immediate);
+            spread(&columns[value], instruction->type);
         } else if (instruction->op == IR_LOAD || instruction->op == IR_LOAD_IMAGINARY) {
             load(&request->inputs[instruction->immediate], instruction, first, count,
                  &columns[value]);
@@ -138,7 +191,7 @@ static void run_lanes(const Request *request, const IrProgram *program, Column *
                              args[1] == IR_NONE ? NULL : &columns[args[1]], request->output->dtype,
                              count);
         } else {
-            compute(program, instruction, columns, &columns[value]);
+            compute(request->model, program, instruction, columns, &columns[value]);
         }
     }
 }
@@ -150,7 +203,8 @@ static void run(Arena *arena, void *context) {
     for (size_t i = 0; i < parsed->input_count; i++) {
         types[i].dtype = request->inputs[i].dtype;
     }
-    const Graph *graph = lw_check_program(arena, parsed, types, LW_FAST, PLATFORM_SHADER);
+    Platform platform = request->model == SHADER_MODEL ? PLATFORM_SHADER : PLATFORM_AVX512;
+    const Graph *graph = lw_check_program(arena, parsed, types, LW_FAST, platform);
     Lowered lowered = lw_lower_graph(arena, graph);
     IrProgram program = lw_ir_specialise(arena, &lowered.program, (IrVariant){0}, BODY_GENERAL);
     Column *columns = lw_arena_allocate(arena, (size_t)program.length, sizeof *columns);
@@ -160,9 +214,10 @@ static void run(Arena *arena, void *context) {
     }
 }
 
-lw_status run_on_model(const char *source, const lw_array *inputs, const lw_array *output) {
+lw_status run_on_model(Model model, const char *source, const lw_array *inputs,
+                       const lw_array *output) {
     Arena arena = {0};
-    lw_status status = lw_try(&arena, run, &(Request){source, inputs, output});
+    lw_status status = lw_try(&arena, run, &(Request){model, source, inputs, output});
     lw_arena_free(&arena);
     return status;
 }

@@ -21,6 +21,8 @@ static const char USAGE[] =
     "  --mode MODE    only strict or fast\n"
     "  --device NAME  cpu (default), cuda, opencl, webgpu, hlsl or model; opencl:1 is the second.\n"
     "                 All but the CPU have their record in gpu.tsv\n"
+    "  --avx512       fast mode on a model of AVX-512, whose estimates err all they may; no "
+    "record\n"
     "  --record FILE  put the results, of a sample too, in this existing file, and nowhere else\n"
     "  --page         check nothing, and write the device's part of the page from its record\n"
     "  --no-record    leave the record and the page as they are\n"
@@ -83,6 +85,9 @@ static void apply(Options *options, int letter, const char *value) {
     case 'd':
         choose_device(options, value);
         break;
+    case 'x':
+        options->is_on_avx512_model = true;
+        break;
     case 'f':
         options->own_record = value;
         break;
@@ -106,17 +111,12 @@ static void apply(Options *options, int letter, const char *value) {
 
 Options parse_options(int argc, char **argv) {
     static const struct option known[] = {
-        {"sample", required_argument, NULL, 'n'},
-        {"seed", required_argument, NULL, 's'},
-        {"dtype", required_argument, NULL, 't'},
-        {"mode", required_argument, NULL, 'm'},
-        {"device", required_argument, NULL, 'd'},
-        {"record", required_argument, NULL, 'f'},
-        {"page", no_argument, NULL, 'p'},
-        {"no-record", no_argument, NULL, 'r'},
-        {"quiet", no_argument, NULL, 'q'},
-        {"help", no_argument, NULL, 'h'},
-        {NULL, 0, NULL, 0},
+        {"sample", required_argument, NULL, 'n'}, {"seed", required_argument, NULL, 's'},
+        {"dtype", required_argument, NULL, 't'},  {"mode", required_argument, NULL, 'm'},
+        {"device", required_argument, NULL, 'd'}, {"avx512", no_argument, NULL, 'x'},
+        {"record", required_argument, NULL, 'f'}, {"page", no_argument, NULL, 'p'},
+        {"no-record", no_argument, NULL, 'r'},    {"quiet", no_argument, NULL, 'q'},
+        {"help", no_argument, NULL, 'h'},         {NULL, 0, NULL, 0},
     };
     Options options = {.kernel.size = sizeof(lw_options), .writes_record = true};
     options.effort = (Effort){.full = true,
@@ -135,6 +135,14 @@ Options parse_options(int argc, char **argv) {
         options.modes = 1U << LW_FAST;
     }
     options.writes_record |= options.own_record != NULL;
+    if (options.is_on_avx512_model) {
+        if (options.kernel.device != LW_CPU || options.own_record ||
+            !(options.modes >> LW_FAST & 1)) {
+            refuse("the CPU's fast mode, and no record", "--avx512");
+        }
+        options.modes = 1U << LW_FAST;
+        options.writes_record = false;
+    }
     options.names = argv + optind;
     options.name_count = argc - optind;
     return options;

@@ -13,6 +13,7 @@ typedef struct Options {
     ShaderForm shader;
     Effort effort;
     const char *own_record; /* a file in place of the project's record and page */
+    bool is_on_avx512_model;
     bool writes_record;
     bool only_page;
     bool quiet;

@@ -15,6 +15,12 @@ typedef enum Avx512Opcode {
     VMAX,
     VSQRT,
     VRNDSCALE,
+    VSCALEF,
+    VGETEXP,
+    VGETMANT,
+    VFIXUPIMM, /* a, fixed by the class of b and the table c */
+    VRCP14,
+    VRSQRT14,
     VFMADD, /* the encoder picks the 132, 213 or 231 form */
     VFMSUB,
     VFNMADD,
@@ -113,6 +119,9 @@ enum { TAIL_OF_PAIRS = 32 };
 
 /* Immediates of VPCMP and VPCMPU that differ from VCMP's. */
 enum { INTEGER_LESS = 1, INTEGER_LESS_EQUAL = 2 };
+
+/* VGETMANT's immediate for a result that is positive, and from 1 to 2. */
+enum { POSITIVE_SIGNIFICAND = 4 };
 
 extern const Selection lw_avx512_selection;
 

@@ -23,6 +23,7 @@ typedef enum Form {
     FORM_FMA,
     FORM_LOGIC,
     FORM_PERMUTE,
+    FORM_FIX_UP,
     FORM_SHIFT,
     FORM_EXTRACT,
     FORM_LOAD,
@@ -52,6 +53,7 @@ static const Constraints forms[] = {
     [FORM_PERMUTE] = {.registers = ZMM_REGISTERS,
                       .memory_args = THIRD,
                       .tied_args = FIRST | SECOND},
+    [FORM_FIX_UP] = {.registers = ZMM_REGISTERS, .memory_args = THIRD, .tied_args = FIRST},
     [FORM_SHIFT] = {.registers = ZMM_REGISTERS, .memory_args = FIRST},
     [FORM_EXTRACT] = {.registers = ZMM_REGISTERS},
     [FORM_LOAD] = {.registers = ZMM_REGISTERS},
@@ -82,6 +84,12 @@ static const Encoding encodings[AVX512_OPCODE_END] = {
     [VMAX] = {FORM_BINARY, {PREFIX_NONE, MAP_0F, 0x5f, 0}, 0, 0},
     [VSQRT] = {FORM_UNARY, {PREFIX_NONE, MAP_0F, 0x51, 0}, 0, 0},
     [VRNDSCALE] = {FORM_UNARY, {PREFIX_66, MAP_0F3A, 0x08, VEX_IMMEDIATE}, 0x09, 0},
+    [VSCALEF] = {FORM_BINARY, {PREFIX_66, MAP_0F38, 0x2c, 0}, 0, 0},
+    [VGETEXP] = {FORM_UNARY, {PREFIX_66, MAP_0F38, 0x42, 0}, 0, 0},
+    [VGETMANT] = {FORM_UNARY, {PREFIX_66, MAP_0F3A, 0x26, VEX_IMMEDIATE}, 0, 0},
+    [VFIXUPIMM] = {FORM_FIX_UP, {PREFIX_66, MAP_0F3A, 0x54, VEX_IMMEDIATE}, 0, 0},
+    [VRCP14] = {FORM_UNARY, {PREFIX_66, MAP_0F38, 0x4c, 0}, 0, 0},
+    [VRSQRT14] = {FORM_UNARY, {PREFIX_66, MAP_0F38, 0x4e, 0}, 0, 0},
     [VFMADD] = {FORM_FMA, {PREFIX_66, MAP_0F38, 0x98, 0}, 0, 0},
     [VFMSUB] = {FORM_FMA, {PREFIX_66, MAP_0F38, 0x9a, 0}, 0, 0},
     [VFNMADD] = {FORM_FMA, {PREFIX_66, MAP_0F38, 0x9c, 0}, 0, 0},
@@ -308,6 +316,9 @@ static void encode(Assembly *assembly, const Operation *operation, Place result,
         put(assembly, instruction, reg, (Sources){args[overwrites_table].index, args[2], 0});
         break;
     }
+    case FORM_FIX_UP:
+        put(assembly, instruction, reg, (Sources){args[1].index, args[2], 0});
+        break;
     case FORM_SHIFT:
         put(assembly, instruction, encoding->detail, (Sources){reg, args[0], 0});
         break;

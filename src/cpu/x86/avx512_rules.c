@@ -87,6 +87,13 @@ static Vector fused_multiply_add(Lowering *lowering, const IrInstruction *instru
                       terms.c);
 }
 
+static Vector fix_up(Lowering *lowering, const IrInstruction *instruction) {
+    Vector kept = lw_arg(lowering, instruction, 0);
+    Vector x = lw_arg(lowering, instruction, 1);
+    Vector table = lw_arg(lowering, instruction, 2);
+    return lw_ternary(lowering, lw_sized(VFIXUPIMM, lw_width_of(instruction)), 0, kept, x, table);
+}
+
 static Vector round_to_float16(Lowering *lowering, const IrInstruction *instruction) {
     Vector x = lw_arg(lowering, instruction, 0);
     return lw_unary(lowering, VCVTPH2PS, lw_unary_with(lowering, VCVTPS2PH, TO_NEAREST, x));
@@ -169,54 +176,63 @@ static Vector bail(Lowering *lowering, const IrInstruction *instruction) {
 
 /* ---- The table ---- */
 
-const Selection lw_avx512_selection = {
-    .rules =
-        {
-            [IR_LOAD] = {[IR_MASK].expand = lw_avx512_load, NUMBERS(.expand = lw_avx512_load)},
-            [IR_LOAD_IMAGINARY] = {FLOATS(.expand = lw_avx512_load)},
-            [IR_STORE] = {[IR_MASK].expand = lw_avx512_store, NUMBERS(.expand = lw_avx512_store)},
-            [IR_LOOKUP] = {NUMBERS(.expand = lw_avx512_lookup)},
-            [IR_ADD] = {SIZED_INTEGERS(VPADD, 0), SIZED_FLOATS(VADD, 0)},
-            [IR_SUBTRACT] = {SIZED_INTEGERS(VPSUB, 0), SIZED_FLOATS(VSUB, 0)},
-            [IR_MULTIPLY] = {SIZED_INTEGERS(VPMULL, 0), SIZED_FLOATS(VMUL, 0)},
-            [IR_DIVIDE] = {SIZED_FLOATS(VDIV, 0)},
-            [IR_SQRT] = {SIZED_FLOATS(VSQRT, 0)},
-            [IR_FMA] = {FLOATS(.expand = fused_multiply_add)},
-            [IR_NEGATE] = {FLOATS(.expand = negate)},
-            [IR_ABS] = {FLOATS(.expand = absolute)},
-            [IR_FLOOR] = {SIZED_FLOATS(VRNDSCALE, DOWNWARD)},
-            [IR_CEIL] = {SIZED_FLOATS(VRNDSCALE, UPWARD)},
-            [IR_TRUNC] = {SIZED_FLOATS(VRNDSCALE, TOWARD_ZERO)},
-            [IR_ROUND] = {SIZED_FLOATS(VRNDSCALE, TO_NEAREST)},
-            [IR_ROUND_FLOAT16] = {[IR_F32].expand = round_to_float16},
-            [IR_ROUND_BFLOAT16] = {[IR_F32].expand = round_to_bfloat16},
-            [IR_MIN] = {SIZED_INTEGERS(VPMINS, 0), SIZED_FLOATS(VMIN, 0)},
-            [IR_MAX] = {SIZED_INTEGERS(VPMAXS, 0), SIZED_FLOATS(VMAX, 0)},
-            [IR_MULTIPLY_WIDE] = {[IR_I64].opcode = VPMULUDQ},
-            [IR_AND] = {INTEGERS(.expand = bitwise)},
-            [IR_OR] = {INTEGERS(.expand = bitwise)},
-            [IR_XOR] = {INTEGERS(.expand = bitwise)},
-            [IR_NOT] = {INTEGERS(.expand = complement)},
-            [IR_SHIFT_LEFT] = {INTEGERS(.expand = shift)},
-            [IR_SHIFT_RIGHT] = {INTEGERS(.expand = shift)},
-            [IR_SHIFT_RIGHT_SIGNED] = {[IR_I32].expand = shift, [IR_I64].expand = shift_signed_64},
-            [IR_EQUAL] = {SIZED_INTEGERS(VPCMP, IS_EQUAL), SIZED_FLOATS(VCMP, IS_EQUAL)},
-            [IR_NOT_EQUAL] = {SIZED_INTEGERS(VPCMP, IS_NOT_EQUAL),
-                              SIZED_FLOATS(VCMP, IS_NOT_EQUAL)},
-            [IR_LESS] = {SIZED_INTEGERS(VPCMP, INTEGER_LESS), SIZED_FLOATS(VCMP, IS_LESS)},
-            [IR_LESS_EQUAL] = {SIZED_INTEGERS(VPCMP, INTEGER_LESS_EQUAL),
-                               SIZED_FLOATS(VCMP, IS_LESS_EQUAL)},
-            [IR_LESS_UNSIGNED] = {SIZED_INTEGERS(VPCMPU, INTEGER_LESS)},
-            [IR_SELECT] = {NUMBERS(.expand = select_lanes)},
-            [IR_CONVERT] = {NUMBERS(.expand = convert)},
-            [IR_ZERO_EXTEND] = {[IR_I64].expand = convert},
-            [IR_BAIL] = {[IR_MASK].expand = bail},
-        },
-    .copy = VMOVUPS,
-    .mask_and = KANDW,
-    .mask_or = KORW,
-    .mask_xor = KXORW,
-    .mask_and_not = KANDNW,
-    .constant_mask = constant_mask,
-    .resize_mask = resize_mask,
+const Selection lw_avx512_selection =
+    {
+        .rules =
+            {
+                [IR_LOAD] = {[IR_MASK].expand = lw_avx512_load, NUMBERS(.expand = lw_avx512_load)},
+                [IR_LOAD_IMAGINARY] = {FLOATS(.expand = lw_avx512_load)},
+                [IR_STORE] = {[IR_MASK].expand = lw_avx512_store,
+                              NUMBERS(.expand = lw_avx512_store)},
+                [IR_LOOKUP] = {NUMBERS(.expand = lw_avx512_lookup)},
+                [IR_ADD] = {SIZED_INTEGERS(VPADD, 0), SIZED_FLOATS(VADD, 0)},
+                [IR_SUBTRACT] = {SIZED_INTEGERS(VPSUB, 0), SIZED_FLOATS(VSUB, 0)},
+                [IR_MULTIPLY] = {SIZED_INTEGERS(VPMULL, 0), SIZED_FLOATS(VMUL, 0)},
+                [IR_DIVIDE] = {SIZED_FLOATS(VDIV, 0)},
+                [IR_SQRT] = {SIZED_FLOATS(VSQRT, 0)},
+                [IR_FMA] = {FLOATS(.expand = fused_multiply_add)},
+                [IR_NEGATE] = {FLOATS(.expand = negate)},
+                [IR_ABS] = {FLOATS(.expand = absolute)},
+                [IR_FLOOR] = {SIZED_FLOATS(VRNDSCALE, DOWNWARD)},
+                [IR_CEIL] = {SIZED_FLOATS(VRNDSCALE, UPWARD)},
+                [IR_TRUNC] = {SIZED_FLOATS(VRNDSCALE, TOWARD_ZERO)},
+                [IR_ROUND] = {SIZED_FLOATS(VRNDSCALE, TO_NEAREST)},
+                [IR_ROUND_FLOAT16] = {[IR_F32].expand = round_to_float16},
+                [IR_ROUND_BFLOAT16] = {[IR_F32].expand = round_to_bfloat16},
+                [IR_MIN] = {SIZED_INTEGERS(VPMINS, 0), SIZED_FLOATS(VMIN, 0)},
+                [IR_MAX] = {SIZED_INTEGERS(VPMAXS, 0), SIZED_FLOATS(VMAX, 0)},
+                [IR_MULTIPLY_WIDE] = {[IR_I64].opcode = VPMULUDQ},
+                [IR_AND] = {INTEGERS(.expand = bitwise)},
+                [IR_OR] = {INTEGERS(.expand = bitwise)},
+                [IR_XOR] = {INTEGERS(.expand = bitwise)},
+                [IR_NOT] = {INTEGERS(.expand = complement)},
+                [IR_SHIFT_LEFT] = {INTEGERS(.expand = shift)},
+                [IR_SHIFT_RIGHT] = {INTEGERS(.expand = shift)},
+                [IR_SHIFT_RIGHT_SIGNED] =
+                    {[IR_I32].expand = shift, [IR_I64].expand = shift_signed_64},
+                [IR_EQUAL] = {SIZED_INTEGERS(VPCMP, IS_EQUAL), SIZED_FLOATS(VCMP, IS_EQUAL)},
+                [IR_NOT_EQUAL] = {SIZED_INTEGERS(VPCMP, IS_NOT_EQUAL),
+                                  SIZED_FLOATS(VCMP, IS_NOT_EQUAL)},
+                [IR_LESS] = {SIZED_INTEGERS(VPCMP, INTEGER_LESS), SIZED_FLOATS(VCMP, IS_LESS)},
+                [IR_LESS_EQUAL] = {SIZED_INTEGERS(VPCMP, INTEGER_LESS_EQUAL),
+                                   SIZED_FLOATS(VCMP, IS_LESS_EQUAL)},
+                [IR_LESS_UNSIGNED] = {SIZED_INTEGERS(VPCMPU, INTEGER_LESS)},
+                [IR_SELECT] = {NUMBERS(.expand = select_lanes)},
+                [IR_CONVERT] = {NUMBERS(.expand = convert)},
+                [IR_ZERO_EXTEND] = {[IR_I64].expand = convert},
+                [IR_SCALE] = {SIZED_FLOATS(VSCALEF, 0)},
+                [IR_EXPONENT] = {SIZED_FLOATS(VGETEXP, 0)},
+                [IR_SIGNIFICAND] = {SIZED_FLOATS(VGETMANT, POSITIVE_SIGNIFICAND)},
+                [IR_FIX_UP] = {FLOATS(.expand = fix_up)},
+                [IR_APPROXIMATE_RECIPROCAL] = {SIZED_FLOATS(VRCP14, 0)},
+                [IR_APPROXIMATE_RSQRT] = {SIZED_FLOATS(VRSQRT14, 0)},
+                [IR_BAIL] = {[IR_MASK].expand = bail},
+            },
+        .copy = VMOVUPS,
+        .mask_and = KANDW,
+        .mask_or = KORW,
+        .mask_xor = KXORW,
+        .mask_and_not = KANDNW,
+        .constant_mask = constant_mask,
+        .resize_mask = resize_mask,
 };
