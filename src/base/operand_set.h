@@ -23,6 +23,10 @@ static inline OperandSet lw_set_union(OperandSet a, OperandSet b) {
     return (OperandSet){a.low | b.low, a.high | b.high};
 }
 
+static inline bool lw_set_is_empty(OperandSet set) {
+    return (set.low | set.high) == 0;
+}
+
 static inline bool lw_sets_meet(OperandSet a, OperandSet b) {
     return ((a.low & b.low) | (a.high & b.high)) != 0;
 }

@@ -10,6 +10,9 @@ bool lw_cpu_is_avx512(void);
 /* One variant of a program. Any number of threads may run it at once. */
 typedef struct CpuKernel CpuKernel;
 
+/* Whether a variant may have this many strided operands, beside that many dense ones. */
+bool lw_cpu_takes_strides(size_t strided_count, size_t dense_count);
+
 /* `program` is not specialised yet, and must outlive the kernel. Like every call here, this needs
  * the default floating-point state. */
 lw_status lw_cpu_create(const IrProgram *program, IrVariant variant, CpuKernel **kernel);
@@ -38,18 +41,40 @@ typedef enum CpuStores {
 
 enum { CPU_SCRATCH_ALIGNMENT = 64 };
 
+typedef struct CpuStrided {
+    void *data;
+    int64_t stride; /* in bytes */
+} CpuStrided;
+
 /* Computes `count` elements, and cannot fail. Each operand points at dense elements of any
- * alignment, or at one element if it is uniform; one that the variant does not use is ignored. An
- * output may be exactly an input, or overlap nothing. No other byte is read or written. */
+ * alignment, at one element if it is uniform, or at a CpuStrided if it is strided; one that the
+ * variant does not use is ignored. An output may be exactly an input, or overlap nothing. No other
+ * byte is read or written. */
 void lw_cpu_run(CpuKernel *kernel, void *const *operands, size_t count, void *scratch,
                 CpuStores stores);
 
+/* An operand, or a strided one's data, and its step from one row to the next. */
+typedef struct CpuMover {
+    void **pointer;
+    int64_t row_stride;
+} CpuMover;
+
+typedef struct CpuRows {
+    size_t count, length;
+    const CpuMover *movers;
+    size_t mover_count;
+} CpuRows;
+
+/* lw_cpu_run for each of at least one row. It leaves the movers pointing at the last. */
+void lw_cpu_run_rows(CpuKernel *kernel, void *const *operands, const CpuRows *rows, void *scratch,
+                     CpuStores stores);
+
 enum { CPU_FOLD_PERIOD = 32 };
 
-/* The same, but each operand among `partials` has only CPU_FOLD_PERIOD elements, and element i uses
- * number i mod that. The nth output among them is exactly the nth input, and so accumulates, in
- * order. `partials` is the same in every call for one kernel. It may generate a loop even after
- * lw_cpu_finish. */
+/* As lw_cpu_run, but each operand among `partials` has only CPU_FOLD_PERIOD elements, and element i
+ * uses number i mod that. The nth output among them is exactly the nth input, and so accumulates,
+ * in order. `partials` is the same in every call for one kernel. It may generate a loop even after
+ * lw_cpu_finish. No operand is strided. */
 void lw_cpu_fold(CpuKernel *kernel, void *const *operands, OperandSet partials, size_t count,
                  void *scratch);
 

@@ -28,8 +28,10 @@ static Assembly start_assembly(Arena *arena, const LoopRequest *request, const M
 }
 
 Assembly lw_generate(Arena *arena, const LoopRequest *request) {
-    bool is_masked = request->shape == SHAPE_NARROW && request->target->masks_tails;
-    Machine machine = lw_lower(arena, request->target, request->program, request->lanes, is_masked);
+    bool is_masked = request->shape == SHAPE_NARROW && request->target->masks_tails &&
+                     lw_set_is_empty(request->strided);
+    Machine machine = lw_lower(arena, request->target, request->program, request->lanes,
+                               request->strided, is_masked);
     Order order = lw_order(arena, &machine);
     int copies = request->shape == SHAPE_NARROW ? 1 : lw_choose_copies(&machine, &order);
     int fewest = 1;

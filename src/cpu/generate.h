@@ -20,6 +20,7 @@ typedef struct LoopRequest {
     const Stream *streams;     /* at least those that the program uses */
     size_t stream_count;
     OperandSet partials; /* lw_cpu_fold's, whose streams have size 0 */
+    OperandSet strided;
     size_t scratch_size;
 } LoopRequest;
 

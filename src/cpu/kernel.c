@@ -52,8 +52,8 @@ static void find_streams(Arena *arena, CpuKernel *kernel) {
         if (lw_set_has(used, operand)) {
             bool is_output = operand >= program->input_count;
             size_t size = lw_dtype_size(program->operands[operand]);
-            kernel->streams[kernel->stream_count++] =
-                (Stream){(uint8_t)operand, (uint8_t)size, is_output};
+            kernel->streams[kernel->stream_count++] = (Stream){
+                (uint8_t)operand, (uint8_t)size, is_output, lw_set_has(kernel->strided, operand)};
             kernel->input_stream_count += !is_output;
         }
     }
@@ -88,8 +88,7 @@ static void prepare_to_generate(Arena *arena, CpuKernel *kernel) {
     size_t spills = (SPILLS_PER_SLOT * slots + SPILLS_TO_SPARE) * kernel->target->vector_size;
     size_t lines = (larger(spills, stand_in_size) - 1) / CPU_SCRATCH_ALIGNMENT + 1;
     kernel->spill_size = lines * CPU_SCRATCH_ALIGNMENT;
-    kernel->scratch_size = kernel->spill_size + kernel->stream_count * STAGE_SIZE +
-                           common->operand_count * sizeof(void *);
+    kernel->scratch_size = kernel->spill_size + kernel->stream_count * STAGE_SIZE;
 }
 
 static void prepare(Arena *arena, void *context) {
@@ -110,13 +109,19 @@ static void prepare(Arena *arena, void *context) {
     }
 }
 
+bool lw_cpu_takes_strides(size_t strided_count, size_t dense_count) {
+    const Target *target = lw_host_target();
+    return target && 2 * strided_count + dense_count <= target->stream_registers;
+}
+
 lw_status lw_cpu_create_for(const Target *target, const IrProgram *program, IrVariant variant,
                             CpuKernel **kernel) {
     Creation creation = {lw_allocate(sizeof(CpuKernel)), program, variant};
     if (!creation.kernel) {
         return LW_ERROR_MEMORY;
     }
-    *creation.kernel = (CpuKernel){.target = target, .prefetch_distance = PREFETCH_DISTANCE};
+    *creation.kernel = (CpuKernel){
+        .target = target, .strided = variant.strided, .prefetch_distance = PREFETCH_DISTANCE};
     lw_status status = lw_try(&creation.kernel->arena, prepare, &creation);
     if (status != LW_OK) {
         lw_cpu_free(creation.kernel);
@@ -189,6 +194,7 @@ static lw_status publish_loop(CpuKernel *kernel, LoopKind kind, OperandSet parti
                                          .prefetch_distance = kernel->prefetch_distance,
                                          .streams = streams,
                                          .partials = partials,
+                                         .strided = kernel->strided,
                                          .stream_count = kernel->stream_count,
                                          .scratch_size = kernel->spill_size},
                              .loop = &kernel->interpreted[BODY_GENERAL]};

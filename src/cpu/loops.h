@@ -32,6 +32,7 @@ struct CpuKernel {
     Stream *streams; /* inputs first */
     size_t stream_count;
     size_t input_stream_count;
+    OperandSet strided;
     size_t spill_size; /* the scratch memory that a loop may use; the rest is for tails */
     size_t scratch_size;
     IrProgram bodies[2]; /* by IrBody */

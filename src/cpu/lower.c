@@ -192,10 +192,11 @@ static lw_dtype find_sole_dtype(const IrProgram *program) {
 }
 
 Machine lw_lower(Arena *arena, const Target *target, const IrProgram *program, size_t lanes,
-                 bool is_masked) {
+                 OperandSet strided, bool is_masked) {
     Lowering lowering = {.machine = {.target = target,
                                      .program = program,
                                      .lanes = lanes,
+                                     .strided = strided,
                                      .is_masked = is_masked,
                                      .pool.arena = arena},
                          .arena = arena,

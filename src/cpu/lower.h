@@ -40,7 +40,7 @@ static inline bool lw_touches_operand(const IrInstruction *instruction) {
 }
 
 Machine lw_lower(Arena *arena, const struct Target *target, const IrProgram *program, size_t lanes,
-                 bool is_masked);
+                 OperandSet strided, bool is_masked);
 
 /* ---- For rules ---- */
 

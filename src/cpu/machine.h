@@ -68,6 +68,7 @@ typedef struct Machine {
     const struct Target *target;
     const IrProgram *program;
     size_t lanes;
+    OperandSet strided;
     bool is_masked; /* see Assembly */
     Operation *operations;
     Virtual count;

@@ -66,3 +66,18 @@ Vector lw_whole_vectors(Lowering *lowering, Place place, size_t size) {
     }
     return vector;
 }
+
+static Virtual move_piece(Lowering *lowering, unsigned opcode, Place place, size_t size,
+                          Virtual value) {
+    const Virtual args[] = {value, NO_VIRTUAL, NO_VIRTUAL};
+    unsigned bytes = size < PIECE_SIZE ? (unsigned)size : PIECE_SIZE;
+    return lw_add_operation(lowering, opcode, bytes, args, place);
+}
+
+Vector lw_load_piece(Lowering *lowering, unsigned opcode, Place place, size_t size) {
+    return lw_single(move_piece(lowering, opcode, place, size, NO_VIRTUAL));
+}
+
+void lw_store_piece(Lowering *lowering, unsigned opcode, Place place, size_t size, Virtual value) {
+    move_piece(lowering, opcode, place, size, value);
+}

@@ -78,6 +78,17 @@ Access lw_access_of(const Lowering *lowering, const IrInstruction *instruction);
 /* One register's worth of bytes in memory, or two if `size` is more than one. */
 Vector lw_whole_vectors(Lowering *lowering, Place place, size_t size);
 
+/* Strided elements are loaded and stored one by one, in pieces of up to this many bytes. */
+enum { PIECE_SIZE = 16 };
+
+static inline bool lw_is_strided(const Lowering *lowering, Place place) {
+    return place.space == SPACE_ELEMENTS && lw_set_has(lowering->machine.strided, place.index);
+}
+
+/* The first piece of `size` bytes, at the start of a register. The immediate gives its size. */
+Vector lw_load_piece(Lowering *lowering, unsigned opcode, Place place, size_t size);
+void lw_store_piece(Lowering *lowering, unsigned opcode, Place place, size_t size, Virtual value);
+
 static inline Place lw_advanced(Place place, size_t bytes) {
     place.offset += (int32_t)bytes;
     return place;

@@ -6,6 +6,7 @@
 enum {
     FEWEST_FOR_WIDE = 64, /* fewer elements are not worth generating a second loop */
     FEWEST_FOR_STREAMED = 256,
+    FEWEST_FOR_ALIGNING = 2048, /* stores that straddle cache lines then cost more than a head */
     CACHE_LINE = 64,
     /* Elements for the general loop after a bail. These are multiples of every lane count. */
     SHORTEST_STRETCH = 32,
@@ -23,11 +24,43 @@ static inline const Loop *loop_of(CpuKernel *kernel, LoopKind kind) {
     return loop ? loop : lw_make_loop(kernel, kind, (OperandSet){0});
 }
 
+static CpuStrided elements_of(const Call *call, Stream stream) {
+    void *operand = call->operands[stream.operand];
+    return stream.is_strided ? *(CpuStrided *)operand : (CpuStrided){operand, stream.size};
+}
+
+static char *element(const Call *call, Stream stream, size_t index) {
+    CpuStrided elements = elements_of(call, stream);
+    return (char *)elements.data + (int64_t)index * elements.stride;
+}
+
+static void copy_operands(const Call *call, void **copy) {
+    memcpy(copy, call->operands, call->kernel->bodies[BODY_COMMON].operand_count * sizeof *copy);
+}
+
+/* The interpreter knows no strides. It meets them only when it stands in for generated code. */
+static size_t interpret_singly(const Call *call, const Loop *loop, size_t start, size_t end) {
+    const CpuKernel *kernel = call->kernel;
+    void *operands[LW_MAX_OPERANDS];
+    copy_operands(call, operands);
+    for (; start < end; start++) {
+        for (size_t i = 0; i < kernel->stream_count; i++) {
+            operands[kernel->streams[i].operand] = element(call, kernel->streams[i], start);
+        }
+        if (lw_interpret(loop->interpreter, operands, call->scratch, 0, 1) == 0) {
+            break;
+        }
+    }
+    return start;
+}
+
 static inline size_t run_loop(const Call *call, const Loop *loop, size_t start, size_t end) {
     if (loop->function) {
         return loop->function(call->operands, call->scratch, start, end);
     }
-    return lw_interpret(loop->interpreter, call->operands, call->scratch, start, end);
+    return lw_set_is_empty(call->kernel->strided)
+               ? lw_interpret(loop->interpreter, call->operands, call->scratch, start, end)
+               : interpret_singly(call, loop, start, end);
 }
 
 /* Goes on from a bail. The general loop takes a stretch that grows while bails come close
@@ -57,10 +90,6 @@ static inline size_t sweep(const Call *call, LoopKind kind, size_t start, size_t
     return end - start < loop->step ? start : recover(call, loop, start, end);
 }
 
-static char *element(const Call *call, Stream stream, size_t index) {
-    return (char *)call->operands[stream.operand] + index * stream.size;
-}
-
 static bool is_in_place(const Call *call) {
     const CpuKernel *kernel = call->kernel;
     const Stream *streams = kernel->streams;
@@ -74,25 +103,40 @@ static bool is_in_place(const Call *call) {
     return false;
 }
 
+static void copy_elements(CpuStrided to, CpuStrided from, size_t count, size_t size) {
+    if (to.stride == (int64_t)size && from.stride == (int64_t)size) {
+        memcpy(to.data, from.data, count * size);
+        return;
+    }
+    for (int64_t i = 0; i < (int64_t)count; i++) {
+        memcpy((char *)to.data + i * to.stride, (char *)from.data + i * from.stride, size);
+    }
+}
+
+static CpuStrided elements_from(const Call *call, Stream stream, size_t start) {
+    return (CpuStrided){element(call, stream, start), elements_of(call, stream).stride};
+}
+
 /* Computes less than a vector of elements, by way of copies that are padded with zeros. */
 static void run_staged(const Call *call, size_t start, size_t end) {
     CpuKernel *kernel = call->kernel;
-    char *stages = (char *)call->scratch + kernel->spill_size;
-    void **operands = (void **)(stages + kernel->stream_count * STAGE_SIZE);
-    memcpy(operands, call->operands, kernel->bodies[BODY_COMMON].operand_count * sizeof(void *));
+    CpuStrided stages[LW_MAX_OPERANDS];
+    void *operands[LW_MAX_OPERANDS];
+    copy_operands(call, operands);
     for (size_t i = 0; i < kernel->stream_count; i++) {
         Stream stream = kernel->streams[i];
-        char *stage = stages + i * STAGE_SIZE;
-        operands[stream.operand] = stage;
+        char *stage = (char *)call->scratch + kernel->spill_size + i * STAGE_SIZE;
+        stages[i] = (CpuStrided){stage, stream.size};
+        operands[stream.operand] = stream.is_strided ? (void *)&stages[i] : stage;
         if (!stream.is_output) {
             memset(stage, 0, kernel->lanes * stream.size);
-            memcpy(stage, element(call, stream, start), (end - start) * stream.size);
+            copy_elements(stages[i], elements_from(call, stream, start), end - start, stream.size);
         }
     }
     sweep(&(Call){kernel, operands, call->scratch}, LOOP_NARROW, 0, kernel->lanes);
     for (size_t i = kernel->input_stream_count; i < kernel->stream_count; i++) {
         Stream stream = kernel->streams[i];
-        memcpy(element(call, stream, start), stages + i * STAGE_SIZE, (end - start) * stream.size);
+        copy_elements(elements_from(call, stream, start), stages[i], end - start, stream.size);
     }
 }
 
@@ -113,12 +157,16 @@ static inline void finish(const Call *call, size_t start, size_t end) {
     }
 }
 
-/* Finds how many elements precede the first at which every output is aligned for streaming. */
+/* Finds how many elements precede the first at which every dense output is aligned for streaming.
+ */
 static bool find_aligned_start(const Call *call, size_t *start) {
     const CpuKernel *kernel = call->kernel;
     for (*start = 0; *start < CACHE_LINE; ++*start) {
         uintptr_t misalignment = 0;
         for (size_t i = kernel->input_stream_count; i < kernel->stream_count; i++) {
+            if (kernel->streams[i].is_strided) {
+                continue;
+            }
             size_t size = kernel->lanes * kernel->streams[i].size;
             size_t alignment =
                 size < kernel->target->vector_size ? size : kernel->target->vector_size;
@@ -131,29 +179,73 @@ static bool find_aligned_start(const Call *call, size_t *start) {
     return false;
 }
 
-/* Runs the bulk of a long row, and gives where the rest starts. */
-static size_t run_bulk(const Call *call, size_t count, CpuStores stores) {
+static bool is_long(size_t count, CpuStores stores) {
+    return count >= (stores == STORES_STREAMED ? FEWEST_FOR_STREAMED : FEWEST_FOR_ALIGNING);
+}
+
+/* Starts a long row with a head that aligns its outputs, and gives where the rest starts. */
+static size_t start_long_row(const Call *call, size_t count, CpuStores stores) {
     size_t start = 0;
-    /* In place, the loads have brought the outputs into the cache anyway. */
-    if (stores == STORES_STREAMED && count >= FEWEST_FOR_STREAMED && call->kernel->target &&
-        !is_in_place(call) && find_aligned_start(call, &start)) {
-        finish(call, 0, start);
-        return sweep(call, LOOP_STREAMED, start, count);
+    if (!call->kernel->target || !find_aligned_start(call, &start)) {
+        return 0;
     }
-    return sweep(call, LOOP_WIDE, 0, count);
+    finish(call, 0, start);
+    /* In place, the loads have brought the outputs into the cache anyway. */
+    bool is_streamed = stores == STORES_STREAMED && !is_in_place(call);
+    return is_streamed ? sweep(call, LOOP_STREAMED, start, count) : start;
+}
+
+/* Computes the elements from `start` on, when all those before them are done. A long row
+ * starts at 0. */
+static void run_rest(const Call *call, size_t start, size_t count, CpuStores stores) {
+    if (is_long(count, stores)) {
+        start = start_long_row(call, count, stores);
+    }
+    if (count - start >= FEWEST_FOR_WIDE) {
+        start = sweep(call, LOOP_WIDE, start, count);
+    }
+    finish(call, start, count);
+}
+
+/* For a short row, one call of generated code is often all that there is to do. This gives that
+ * code, if it exists. */
+static inline LoopFunction *first_loop(CpuKernel *kernel, size_t count, CpuStores stores) {
+    LoopKind kind = count < FEWEST_FOR_WIDE ? LOOP_NARROW : LOOP_WIDE;
+    const Loop *loop = atomic_load_explicit(&kernel->loops[kind], memory_order_acquire);
+    return loop && count >= loop->step && !is_long(count, stores) ? loop->function : NULL;
 }
 
 void lw_cpu_run(CpuKernel *kernel, void *const *operands, size_t count, void *scratch,
                 CpuStores stores) {
+    LoopFunction *first = first_loop(kernel, count, stores);
+    size_t start = first ? first(operands, scratch, 0, count) : 0;
+    if (start < count) {
+        run_rest(&(Call){kernel, operands, scratch}, start, count, stores);
+    }
+}
+
+void lw_cpu_run_rows(CpuKernel *kernel, void *const *operands, const CpuRows *rows, void *scratch,
+                     CpuStores stores) {
     const Call call = {kernel, operands, scratch};
-    finish(&call, count < FEWEST_FOR_WIDE ? 0 : run_bulk(&call, count, stores), count);
+    size_t length = rows->length;
+    LoopFunction *first = first_loop(kernel, length, stores);
+    for (size_t left = rows->count; left > 0; left--) {
+        size_t start = first ? first(operands, scratch, 0, length) : 0;
+        if (start < length) {
+            run_rest(&call, start, length, stores);
+        }
+        for (size_t i = 0; left > 1 && i < rows->mover_count; i++) {
+            const CpuMover *mover = &rows->movers[i];
+            *mover->pointer = (char *)*mover->pointer + mover->row_stride;
+        }
+    }
 }
 
 /* Within one period, partials are operands like any other. */
 static void fold_period(const Call *call, OperandSet partials, size_t start, size_t count) {
     CpuKernel *kernel = call->kernel;
     void *moved[LW_MAX_OPERANDS];
-    memcpy(moved, call->operands, kernel->bodies[BODY_COMMON].operand_count * sizeof(void *));
+    copy_operands(call, moved);
     for (size_t i = 0; i < kernel->stream_count; i++) {
         Stream stream = kernel->streams[i];
         moved[stream.operand] =

@@ -33,6 +33,7 @@ typedef struct Stream {
     uint8_t operand;
     uint8_t size; /* of an element; 0 if every iteration takes the same elements */
     bool is_output;
+    bool is_strided; /* a place's offset still counts as if its elements were dense */
 } Stream;
 
 /* One LoopFunction while it is being encoded. */
@@ -58,6 +59,15 @@ static inline size_t lw_stream_of(const Assembly *assembly, Place place) {
     return stream;
 }
 
+/* How many of the streams before this one are strided. */
+static inline size_t lw_strides_before(const Assembly *assembly, size_t stream) {
+    size_t count = 0;
+    for (size_t i = 0; i < stream; i++) {
+        count += assembly->streams[i].is_strided;
+    }
+    return count;
+}
+
 /* These are called in order, with the prologue's instructions before `open_loop`. */
 typedef struct Encoder {
     void (*begin)(Assembly *assembly);
@@ -75,8 +85,9 @@ typedef struct Target {
     bool (*is_supported)(void);
     size_t vector_size;
     uint64_t vector_registers;
+    size_t stream_registers;   /* a loop with strides needs one for each pointer and each stride */
     bool broadcasts_constants; /* its encoder takes SPACE_REPEATED */
-    bool masks_tails;          /* its narrow loops are masked */
+    bool masks_tails;          /* its narrow loops are masked, unless they have strides */
     const Constraints *(*constraints)(unsigned opcode);
     const Selection *selection;
     const Encoder *encoder;

@@ -55,7 +55,8 @@ static lw_status run_sweep(const Pass *pass, char *scratch) {
 
 static void add_cpu_pass(Call *call, const Loop *loop, IrVariant key) {
     Pass *pass = lw_add_pass(call);
-    lw_tile_sweep(&pass->sweep, loop);
+    lw_tile_sweep(&pass->sweep, loop, true);
+    key.strided = pass->sweep.strided;
     key.uniform = lw_set_union(key.uniform, pass->sweep.uniform);
     pass->variant = lw_get_variant(&call->arena, call->signature, key);
     lw_set_sweep_kernel(&pass->sweep, pass->variant->code, pass->variant->cost);
@@ -67,7 +68,7 @@ void lw_add_copy_pass(Call *call, const View *to, const View *from) {
     Loop loop = lw_loop_over(&call->arena, to->rank, to->shape, views, 2, 1, (OperandSet){3, 0});
     lw_simplify_loop(&loop);
     Pass *pass = lw_add_pass(call);
-    lw_tile_sweep(&pass->sweep, &loop);
+    lw_tile_sweep(&pass->sweep, &loop, false);
     lw_set_sweep_kernel(&pass->sweep, NULL, 0);
     pass->run = run_sweep;
 }

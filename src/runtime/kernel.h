@@ -104,7 +104,8 @@ static inline Signature *lw_find_signature(lw_kernel *kernel, const lw_array *in
 static inline Variant *lw_find_variant(Signature *signature, IrVariant key) {
     Variant *variant = atomic_load_explicit(&signature->variants, memory_order_acquire);
     while (variant && !(lw_set_equal(variant->key.uniform, key.uniform) &&
-                        lw_set_equal(variant->key.omitted, key.omitted))) {
+                        lw_set_equal(variant->key.omitted, key.omitted) &&
+                        lw_set_equal(variant->key.strided, key.strided))) {
         variant = variant->next;
     }
     return variant;

@@ -14,7 +14,7 @@ typedef struct Patch {
 typedef struct Cursor {
     char *plane;
     char *buffer;       /* NULL unless it is staged */
-    int64_t row_stride; /* of what the kernel is given */
+    CpuStrided strided; /* what the kernel is given for a strided operand */
     const char *held;   /* the start of the row that `held_patch`, now in the buffer, began in */
     Patch held_patch;
 } Cursor;
@@ -73,40 +73,43 @@ static void stage_input(const Walk *walk, size_t place, const Patch *patch) {
     }
 }
 
-static void point_at_patch(const Walk *walk, size_t place, const Patch *patch) {
+static CpuMover point_at_patch(const Walk *walk, size_t place, const Patch *patch) {
     const LoopOperand *operand = &walk->sweep->loop.operands[place];
     Cursor *cursor = &walk->cursors[place];
-    if (!cursor->buffer) {
-        Grid array = grid_at(walk, place, patch->row, patch->column);
-        walk->pointers[operand->number] = array.data;
-        cursor->row_stride = array.row_stride;
-        return;
+    void **pointer = &walk->pointers[operand->number];
+    if (cursor->buffer) {
+        if (!operand->is_output) {
+            stage_input(walk, place, patch);
+        }
+        *pointer = cursor->buffer;
+        return (CpuMover){pointer, lw_buffer_pitch(walk->sweep, patch->columns, operand->size)};
     }
-    walk->pointers[operand->number] = cursor->buffer;
-    cursor->row_stride = lw_buffer_pitch(walk->sweep, patch->columns, operand->size);
-    if (!operand->is_output) {
-        stage_input(walk, place, patch);
+    Grid array = grid_at(walk, place, patch->row, patch->column);
+    if (lw_set_has(walk->sweep->strided, operand->number)) {
+        *pointer = &cursor->strided;
+        cursor->strided.stride = array.column_stride;
+        pointer = &cursor->strided.data;
     }
+    *pointer = array.data;
+    return (CpuMover){pointer, array.row_stride};
 }
 
 static void compute_patch(const Walk *walk, const Patch *patch) {
     const Sweep *sweep = walk->sweep;
-    const LoopOperand *operands = sweep->loop.operands;
     size_t count = sweep->loop.operand_count;
+    CpuMover movers[LW_MAX_OPERANDS];
+    CpuRows rows = {(size_t)patch->rows, (size_t)patch->columns, movers, 0};
     for (size_t i = 0; i < count; i++) {
-        point_at_patch(walk, i, patch);
+        movers[rows.mover_count] = point_at_patch(walk, i, patch);
+        rows.mover_count += movers[rows.mover_count].row_stride != 0;
     }
-    int64_t runs = sweep->is_flat ? 1 : patch->rows;
-    size_t length = (size_t)(sweep->is_flat ? patch->rows * patch->columns : patch->columns);
-    for (int64_t run = 0; run < runs; run++) {
-        for (size_t i = 0; run > 0 && i < count; i++) {
-            void **pointer = &walk->pointers[operands[i].number];
-            *pointer = (char *)*pointer + walk->cursors[i].row_stride;
-        }
-        lw_cpu_run(sweep->kernel, walk->pointers, length, walk->scratch, sweep->stores);
+    if (sweep->is_flat) {
+        rows.length *= rows.count;
+        rows.count = 1;
     }
+    lw_cpu_run_rows(sweep->kernel, walk->pointers, &rows, walk->scratch, sweep->stores);
     for (size_t i = 0; i < count; i++) {
-        if (operands[i].is_output && walk->cursors[i].buffer) {
+        if (sweep->loop.operands[i].is_output && walk->cursors[i].buffer) {
             stage(walk, i, patch);
         }
     }

@@ -2,8 +2,9 @@
  *
  * The innermost axes of the loop make up a row, the next one counts the rows of a plane, and the
  * rest count planes. A plane is cut into bands of rows, and a band into tiles. Elements are
- * numbered in that order, and any range of them can be run. The kernel wants dense elements, so
- * an operand that is neither dense nor uniform is staged: its tile is copied through a buffer. */
+ * numbered in that order, and any range of them can be run. An operand that is neither dense nor
+ * uniform is either strided, which the kernel deals with, or staged: its tile is copied through a
+ * buffer. */
 #ifndef LW_RUNTIME_SWEEP_H
 #define LW_RUNTIME_SWEEP_H
 
@@ -18,6 +19,7 @@ typedef struct Sweep {
     int64_t tile_rows, tile_columns;
     bool is_flat;       /* rows are short, so the kernel takes a whole tile as one run */
     OperandSet uniform; /* by the kernel's numbers */
+    OperandSet strided; /* likewise */
     OperandSet staged;  /* by place in the loop */
     size_t buffer_bytes;
 
@@ -41,9 +43,9 @@ static inline size_t lw_buffer_size(const Sweep *sweep, int64_t size) {
     return lw_round_to_lines((size_t)(sweep->tile_rows * pitch));
 }
 
-/* Chooses the tiles for a simplified loop. That decides which inputs are uniform. */
-void lw_tile_sweep(Sweep *sweep, const Loop *loop);
-/* Completes the sweep with a kernel for those inputs, and its lw_cpu_cost. */
+/* Chooses the tiles for a simplified loop. That decides which operands are uniform or strided. */
+void lw_tile_sweep(Sweep *sweep, const Loop *loop, bool has_kernel);
+/* Completes the sweep with a kernel for those operands, and its lw_cpu_cost. */
 void lw_set_sweep_kernel(Sweep *sweep, CpuKernel *kernel, double cost);
 
 /* For outputs that are written in runs of this many elements, by a call that touches `bytes`. */

@@ -90,21 +90,52 @@ static void choose_rows(Sweep *sweep) {
     sweep->rows = loop->shape[sweep->row_axis];
 }
 
-/* Gives the bytes of buffer that one element needs. */
-static int64_t classify_operands(Sweep *sweep) {
+/* A kernel moves strided elements one by one, which overlaps with its other work. Staging is
+ * quicker where it can move many at once: in a transposition, or by shuffling narrow elements. */
+static bool is_better_strided(const Sweep *sweep, const LoopOperand *operand) {
+    const Loop *loop = &sweep->loop;
+    int64_t stride = operand->strides[loop->rank - 1];
+    bool is_shuffled = operand->size <= 2 && !operand->is_output &&
+                       (stride == -operand->size || stride == 2 * operand->size);
+    return !sweep->is_flat && sweep->columns >= SHORT_ROW && !is_shuffled &&
+           closest_axis(loop, operand) == loop->rank - 1;
+}
+
+static void classify_operands(Sweep *sweep, bool has_kernel) {
     const Loop *loop = &sweep->loop;
     int first_axis = sweep->is_flat ? sweep->row_axis : loop->rank - 1;
-    int64_t staged_bytes = 0;
+    size_t dense_count = 0;
     for (size_t i = 0; i < loop->operand_count; i++) {
-        const LoopOperand *operand = &loop->operands[i];
-        if (lw_is_uniform_from(loop, operand, first_axis)) {
-            lw_set_add(&sweep->uniform, operand->number);
-        } else if (!lw_is_dense_from(loop, operand, first_axis)) {
-            lw_set_add(&sweep->staged, i);
-            staged_bytes += operand->size;
+        if (lw_is_uniform_from(loop, &loop->operands[i], first_axis)) {
+            lw_set_add(&sweep->uniform, loop->operands[i].number);
+        } else {
+            dense_count++;
         }
     }
-    return staged_bytes;
+    size_t strided_count = 0;
+    for (size_t i = 0; i < loop->operand_count; i++) {
+        const LoopOperand *operand = &loop->operands[i];
+        if (!needs_staging(loop, operand, first_axis)) {
+            continue;
+        }
+        if (has_kernel && is_better_strided(sweep, operand) &&
+            lw_cpu_takes_strides(strided_count + 1, dense_count - 1)) {
+            lw_set_add(&sweep->strided, operand->number);
+            strided_count++;
+            dense_count--;
+        } else {
+            lw_set_add(&sweep->staged, i);
+        }
+    }
+}
+
+/* The bytes of buffer that one element needs. */
+static int64_t staged_bytes_of(const Sweep *sweep) {
+    int64_t bytes = 0;
+    for (size_t i = 0; i < sweep->loop.operand_count; i++) {
+        bytes += lw_set_has(sweep->staged, i) ? sweep->loop.operands[i].size : 0;
+    }
+    return bytes;
 }
 
 static int64_t in_whole_vectors(int64_t count) {
@@ -132,10 +163,11 @@ static void choose_tile(Sweep *sweep, int64_t staged_bytes) {
     }
 }
 
-void lw_tile_sweep(Sweep *sweep, const Loop *loop) {
+void lw_tile_sweep(Sweep *sweep, const Loop *loop, bool has_kernel) {
     *sweep = (Sweep){.loop = *loop};
     choose_rows(sweep);
-    choose_tile(sweep, classify_operands(sweep));
+    classify_operands(sweep, has_kernel);
+    choose_tile(sweep, staged_bytes_of(sweep));
     for (size_t i = 0; i < loop->operand_count; i++) {
         if (lw_set_has(sweep->staged, i)) {
             sweep->buffer_bytes += lw_buffer_size(sweep, loop->operands[i].size);

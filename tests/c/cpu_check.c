@@ -6,13 +6,13 @@
 #include "random_ir.h"
 #include "testing.h"
 
-enum { LARGEST_ELEMENT = 16, MARGIN = 64, FILLER = 0xa5 };
+enum { LONGEST_STRIDE = 50, MARGIN = 64, FILLER = 0xa5 };
 
 /* The regions last as long as the process, since mapping them is slower than a check. */
 static Guarded region_for(size_t operand) {
     static Guarded regions[LW_MAX_OPERANDS];
     if (!regions[operand].begin) {
-        regions[operand] = guarded_map(LONGEST_CHECKED_ROW * LARGEST_ELEMENT + 3 * MARGIN);
+        regions[operand] = guarded_map(LONGEST_CHECKED_ROW * LONGEST_STRIDE + 3 * MARGIN);
     }
     return regions[operand];
 }
@@ -27,31 +27,41 @@ static void *guarded_scratch(size_t size) {
 }
 
 typedef struct Array {
-    char *elements;
-    size_t size; /* of an element */
+    char *lowest; /* element */
+    size_t size;  /* of an element */
     size_t count;
+    size_t pitch; /* between elements */
+    bool is_reversed;
     size_t before, after; /* filler bytes */
 } Array;
 
-static Array place_array(size_t operand, size_t size, size_t count, uint64_t *seed) {
+static size_t span_of(const Array *array) {
+    return array->count ? (array->count - 1) * array->pitch + array->size : 0;
+}
+
+static char *element_of(const Array *array, size_t index) {
+    return array->lowest + (array->is_reversed ? array->count - 1 - index : index) * array->pitch;
+}
+
+static Array place_array(size_t operand, Array array, uint64_t *seed) {
     Guarded region = region_for(operand);
-    Array array = {.size = size, .count = count, .before = MARGIN, .after = MARGIN};
+    array.before = array.after = MARGIN;
     switch (random_below(seed, 4)) {
     case 0:
-        array.elements = region.begin;
+        array.lowest = region.begin;
         array.before = 0;
         break;
     case 1:
-        array.elements = region.end - size * count;
+        array.lowest = region.end - span_of(&array);
         array.after = 0;
         break;
     case 2:
-        array.elements = region.begin + MARGIN + random_below(seed, MARGIN / size) * size;
+        array.lowest = region.begin + MARGIN + random_below(seed, MARGIN / array.size) * array.size;
         break;
     default:
-        array.elements = region.begin + MARGIN + random_below(seed, MARGIN);
+        array.lowest = region.begin + MARGIN + random_below(seed, MARGIN);
     }
-    memset(array.elements - array.before, FILLER, array.before + size * count + array.after);
+    memset(array.lowest - array.before, FILLER, array.before + span_of(&array) + array.after);
     return array;
 }
 
@@ -72,11 +82,11 @@ typedef struct Check {
 /* Half of the rows repeat their elements for long stretches, so that some do not bail. */
 static void fill_input(const Array *array, lw_dtype dtype, uint64_t *seed, size_t stretch) {
     for (size_t i = 0; i < array->count; i++) {
-        char *element = array->elements + i * array->size;
+        char *element = element_of(array, i);
         if (i % stretch == 0) {
             random_elements(seed, dtype, element, 1);
         } else {
-            memcpy(element, element - array->size, array->size);
+            memcpy(element, element_of(array, i - 1), array->size);
         }
     }
 }
@@ -87,14 +97,21 @@ static void prepare_arrays(Check *check, uint64_t *seed) {
     for (size_t i = 0; i < program->operand_count; i++) {
         size_t size = lw_dtype_size(program->operands[i]);
         size_t count = lw_set_has(check->variant.uniform, i) ? 1 : check->count;
-        check->arrays[i] = place_array(i, size, count, seed);
+        bool is_strided = lw_set_has(check->variant.strided, i);
+        Array array = {.size = size, .count = count, .pitch = size};
+        if (is_strided && count > 0) {
+            array.pitch += random_below(seed, LONGEST_STRIDE - size);
+            array.is_reversed = random_below(seed, 2);
+        }
+        check->arrays[i] = place_array(i, array, seed);
         if (i < program->input_count) {
             fill_input(&check->arrays[i], program->operands[i], seed, stretch);
             continue;
         }
         size_t twin = i - program->input_count;
         if (twin < program->input_count && check->arrays[twin].size == size &&
-            check->arrays[twin].count == count && random_below(seed, 2)) {
+            check->arrays[twin].count == count &&
+            lw_set_has(check->variant.strided, twin) == is_strided && random_below(seed, 2)) {
             check->arrays[i] = check->arrays[twin];
         }
     }
@@ -105,7 +122,10 @@ static void compute_expected(Arena *arena, Check *check) {
     uint64_t *values = lw_arena_allocate(arena, (size_t)program->length, sizeof *values);
     for (size_t i = 0; i < program->operand_count; i++) {
         const Array *array = &check->arrays[i];
-        check->expected[i] = lw_arena_copy(arena, array->elements, array->count, array->size);
+        check->expected[i] = lw_arena_allocate(arena, array->count, array->size);
+        for (size_t index = 0; index < array->count; index++) {
+            memcpy(check->expected[i] + index * array->size, element_of(array, index), array->size);
+        }
     }
     for (size_t index = 0; index < check->count; index++) {
         void *elements[LW_MAX_OPERANDS];
@@ -119,11 +139,14 @@ static void compute_expected(Arena *arena, Check *check) {
 
 static void compare_output(Arena *arena, const Check *check, size_t output) {
     const Array *array = &check->arrays[output];
-    check_filler(array->elements - array->before, array->before);
-    check_filler(array->elements + array->size * array->count, array->after);
+    check_filler(array->lowest - array->before, array->before);
+    check_filler(array->lowest + span_of(array), array->after);
+    for (size_t gap = array->size; gap < span_of(array); gap += array->pitch) {
+        check_filler(array->lowest + gap, array->pitch - array->size);
+    }
     for (size_t index = 0; index < array->count; index++) {
         size_t offset = index * array->size;
-        if (!are_same_elements(check->general.operands[output], array->elements + offset,
+        if (!are_same_elements(check->general.operands[output], element_of(array, index),
                                check->expected[output] + offset)) {
             Text text = {.arena = arena};
             lw_ir_print(&text, &check->general);
@@ -141,8 +164,13 @@ void check_kernel(Arena *arena, CpuKernel *kernel, const IrProgram *program, IrV
     prepare_arrays(&check, seed);
     compute_expected(arena, &check);
     void *operands[LW_MAX_OPERANDS];
+    CpuStrided strided[LW_MAX_OPERANDS];
     for (size_t i = 0; i < program->operand_count; i++) {
-        operands[i] = lw_set_has(variant.omitted, i) ? NULL : check.arrays[i].elements;
+        const Array *array = &check.arrays[i];
+        int64_t pitch = (int64_t)array->pitch;
+        strided[i] = (CpuStrided){element_of(array, 0), array->is_reversed ? -pitch : pitch};
+        void *operand = lw_set_has(variant.strided, i) ? &strided[i] : strided[i].data;
+        operands[i] = lw_set_has(variant.omitted, i) ? NULL : operand;
     }
     lw_cpu_run(kernel, operands, count, guarded_scratch(lw_cpu_scratch_size(kernel)),
                random_below(seed, 2) ? STORES_STREAMED : STORES_CACHED);

@@ -106,8 +106,9 @@ enum { IMMEDIATE = 0x5b, STREAM_COUNT = 10, BIAS = 128 };
 
 /* The last has no register for its pointer. */
 static const Stream streams[STREAM_COUNT] = {
-    {0, 1, false}, {1, 2, false}, {2, 16, false}, {3, 4, true}, {4, 4, true},
-    {5, 4, true},  {6, 4, true},  {7, 4, true},   {8, 4, true}, {100, 8, true}};
+    {0, 1, false, false}, {1, 2, false, false}, {2, 16, false, false}, {3, 4, true, false},
+    {4, 4, true, false},  {5, 4, true, false},  {6, 4, true, false},   {7, 4, true, false},
+    {8, 4, true, false},  {100, 8, true, false}};
 static const char *const pointers[STREAM_COUNT - 1] = {"r9",  "r10", "r11", "rbx", "rbp",
                                                        "r12", "r13", "r14", "r15"};
 
@@ -249,6 +250,9 @@ static void try_fma(Listing *listing, unsigned opcode) {
 }
 
 static void try_opcode(Listing *listing, unsigned opcode) {
+    if (opcode == LOAD_PIECE || opcode == STORE_PIECE) {
+        return; /* test_stride_encodings.c has these */
+    }
     const Constraints *constraints = lw_avx2.constraints(opcode);
     assert_non_null(templates[opcode]);
     if (constraints->tied_args) {
@@ -321,11 +325,9 @@ static void check_frame(Arena *arena, void *context) {
     /* The instruction that finds the pool ends 15 bytes after the entry. */
     lw_print(text, "endbr64\nlea r8,[rcx-0x8]\nlea rcx,[rip+%#zx]\nlea rsi,[rsi+0x80]\n",
              BIAS - assembly->entry - 15);
+    lw_print(text, "push rbx\npush rbp\npush r12\npush r13\npush r14\npush r15\n");
     for (size_t i = 0; i < LW_COUNT(pointers); i++) {
         const char *name = pointers[i];
-        if (i >= 3) {
-            lw_print(text, "push %s\n", name);
-        }
         lw_print(text, "imul %s,rdx,%#x\nadd %s,QWORD PTR ", name, streams[i].size, name);
         expect_address(text, "rdi", 8 * (int32_t)i);
         lw_print(text, "\nlea %s,[%s+0x80]\n", name, name);

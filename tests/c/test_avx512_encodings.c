@@ -74,6 +74,8 @@ static const char *const templates[AVX512_OPCODE_END] = {
     [VCVTPS2PH] = "vcvtps2ph ymmD,A,I",
     [VPMOVDB] = "vpmovdb xmmD,A",
     [VPMOVQD] = "vpmovqd ymmD,A",
+    [VEXTRACTF32X4] = "vextractf32x4 xmmD,A,I",
+    [VINSERTF32X4] = "vinsertf32x4 zmmD,A,xmmY,I",
     [VEXTRACTF64X4] = "vextractf64x4 ymmD,A,I",
     [VINSERTF64X4] = "vinsertf64x4 zmmD,A,ymmY,I",
     [KEEP_BYTES] = "vmovdqu8 xmmD{kY}{z},xmmX",
@@ -109,7 +111,7 @@ static const char *const templates[AVX512_OPCODE_END] = {
 };
 
 static const char OBJDUMP[] = "objdump -m i386:x86-64 -M intel";
-static const Stream streams[] = {{0, 4, false}, {1, 4, true}};
+static const Stream streams[] = {{0, 4, false, false}, {1, 4, true, false}};
 
 static Listing start_listing(Arena *arena) {
     return (Listing){
@@ -272,6 +274,9 @@ static void try_instruction(Listing *listing, unsigned opcode, int in_memory) {
 }
 
 static void try_opcode(Listing *listing, unsigned opcode) {
+    if (opcode == LOAD_PIECE || opcode == STORE_PIECE) {
+        return; /* test_stride_encodings.c has these */
+    }
     assert_non_null(templates[opcode % WIDE_LANES]);
     for (int k = -1; k < 3; k++) {
         if (k < 0 || (lw_avx512.constraints(opcode)->memory_args >> k & 1)) {

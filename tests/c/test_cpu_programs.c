@@ -17,12 +17,31 @@ typedef struct Trial {
     ProgramShape shape;
 } Trial;
 
+static void add_random_strides(const IrProgram *program, IrVariant *variant, uint64_t *seed) {
+    OperandSet still = lw_set_union(variant->uniform, variant->omitted);
+    size_t moving = 0;
+    for (size_t i = 0; i < program->operand_count; i++) {
+        moving += !lw_set_has(still, i);
+    }
+    size_t strided = 0;
+    for (size_t i = 0; i < program->operand_count; i++) {
+        if (!lw_set_has(still, i) && random_below(seed, 3) != 0 &&
+            lw_cpu_takes_strides(strided + 1, moving - strided - 1)) {
+            lw_set_add(&variant->strided, i);
+            strided++;
+        }
+    }
+}
+
 static IrVariant random_variant(const IrProgram *program, uint64_t *seed) {
     IrVariant variant = {0};
     for (size_t i = 0; i < program->operand_count; i++) {
         if (random_below(seed, i == program->input_count ? 50 : 5) == 0) {
             lw_set_add(i < program->input_count ? &variant.uniform : &variant.omitted, i);
         }
+    }
+    if (random_below(seed, 3) == 0) {
+        add_random_strides(program, &variant, seed);
     }
     return variant;
 }

@@ -100,9 +100,10 @@ static const char *const templates[NEON_OPCODE_END] = {
 static const char OBJDUMP[] = "aarch64-linux-gnu-objdump -m aarch64";
 
 /* The last has no register for its pointer. */
-static const Stream streams[] = {{0, 1, false}, {1, 2, false}, {2, 16, false}, {3, 4, true},
-                                 {4, 4, true},  {5, 4, true},  {6, 4, true},   {7, 4, true},
-                                 {8, 4, true},  {9, 4, true},  {10, 8, true},  {100, 8, true}};
+static const Stream streams[] = {{0, 1, false, false}, {1, 2, false, false}, {2, 16, false, false},
+                                 {3, 4, true, false},  {4, 4, true, false},  {5, 4, true, false},
+                                 {6, 4, true, false},  {7, 4, true, false},  {8, 4, true, false},
+                                 {9, 4, true, false},  {10, 8, true, false}, {100, 8, true, false}};
 
 static Listing start_listing(Arena *arena) {
     return (Listing){.assembly = {.code.arena = arena,
@@ -176,6 +177,9 @@ static void expect(Listing *listing, const char *template, const Instance *insta
 }
 
 static void try_opcode(Listing *listing, unsigned opcode) {
+    if (opcode == LOAD_PIECE || opcode == STORE_PIECE) {
+        return; /* test_stride_encodings.c has these */
+    }
     static const char *const selects[] = {
         "bsl vA.16b, vB.16b, vC.16b", "bif vB.16b, vC.16b, vA.16b", "bit vC.16b, vB.16b, vA.16b"};
     Instance instance = random_instance(listing, opcode);

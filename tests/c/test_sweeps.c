@@ -3,6 +3,7 @@
 
 #include "base/os_machine.h"
 #include "calls.h"
+#include "cpu/target.h"
 #include "runtime/call.h"
 
 enum { Y = 2, OUT = 4 }; /* as bits of an OperandSet */
@@ -17,6 +18,7 @@ typedef struct Choices {
     int64_t columns, tile_rows;
     bool is_flat, is_streamed;
     int threads, copies;
+    uint64_t strided;
 } Choices;
 
 /* Strides count elements here. */
@@ -38,7 +40,8 @@ static Choices choices_for(lw_array x, lw_array y, lw_array out) {
     Choices choices = {sweep->uniform.low, sweep->staged.low,
                        sweep->columns,     sweep->tile_rows,
                        sweep->is_flat,     sweep->stores == STORES_STREAMED,
-                       sweep->threads,     0};
+                       sweep->threads,     0,
+                       sweep->strided.low};
     for (const Pass *pass = call.passes; pass; pass = pass->next) {
         choices.copies += pass->variant == NULL;
     }
@@ -77,6 +80,13 @@ static void short_rows_are_joined(void **state) {
     Choices choices = choices_for_y(10000, 3, 0, 1);
     assert_true(choices.is_flat && choices.tile_rows > 100);
     assert_int_equal(choices.staged, Y);
+}
+
+static void evenly_spaced_elements_go_straight_to_generated_code(void **state) {
+    (void)state;
+    Choices choices = choices_for_y(100, 1000, 4000, 3);
+    assert_int_equal(choices.strided, lw_host_target() ? Y : 0);
+    assert_int_equal(choices.staged, lw_host_target() ? 0 : Y);
 }
 
 static void only_the_minority_is_transposed(void **state) {
@@ -162,6 +172,7 @@ int main(void) {
         cmocka_unit_test(operands_that_agree_become_one_row),
         cmocka_unit_test(long_broadcast_rows_and_columns_need_no_staging),
         cmocka_unit_test(short_rows_are_joined),
+        cmocka_unit_test(evenly_spaced_elements_go_straight_to_generated_code),
         cmocka_unit_test(only_the_minority_is_transposed),
         cmocka_unit_test(only_a_harmful_overlap_is_copied),
         cmocka_unit_test(only_large_fresh_outputs_are_streamed),

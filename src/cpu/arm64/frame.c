@@ -1,5 +1,7 @@
 #include "cpu/arm64/frame.h"
 
+#include "cpu/cpu.h"
+
 /* General registers. The first four are the arguments. None of these has to be kept, and x18, which
  * Apple and Windows reserve, is left alone. */
 enum {
@@ -8,14 +10,15 @@ enum {
     INDEX,
     LAST_INDEX,
     POOL,
-    FIRST_POINTER,
-    OFFSET = 16,
-    BASE = ARM64_TRANSFER,
-    POINTER_COUNT = OFFSET - FIRST_POINTER
+    FIRST_POINTER, /* the streams' pointers, and then their strides */
+    POINTER_COUNT = ARM64_STREAM_REGISTERS,
+    OFFSET = FIRST_POINTER + POINTER_COUNT,
+    BASE = ARM64_TRANSFER
 };
 
 enum { INSTRUCTION_SIZE = 4, LOOP_ALIGNMENT = 32, IMMEDIATE_LIMIT = 4096, NEAR = 1 << 20 };
 
+static const uint32_t MOVE_IMMEDIATE = 0x52800000;
 static const uint32_t ADD_IMMEDIATE = 0x91000000;
 static const uint32_t SUBTRACT_IMMEDIATE = 0xd1000000;
 static const uint32_t ADD_REGISTER = 0x8b000000;
@@ -48,21 +51,64 @@ static void put_scaled(Assembly *assembly, uint32_t opcode, unsigned result, uns
 }
 
 static void set_offset(Assembly *assembly, uint32_t value) {
-    const uint32_t movz = 0x52800000;
     const uint32_t movk_high = 0x72a00000;
-    lw_arm64_put(assembly, movz | (value & 0xffff) << 5 | OFFSET);
+    lw_arm64_put(assembly, MOVE_IMMEDIATE | (value & 0xffff) << 5 | OFFSET);
     lw_arm64_put(assembly, movk_high | (value >> 16) << 5 | OFFSET);
 }
 
-static void load_operand_entry(Assembly *assembly, unsigned result, size_t operand) {
+static void load_word(Assembly *assembly, unsigned result, unsigned base, size_t offset) {
     const uint32_t ldr = 0xf9400000;
-    put_with_immediate(assembly, ldr, result, OPERANDS, operand);
+    put_with_immediate(assembly, ldr, result, base, offset / sizeof(uint64_t));
+}
+
+static void load_operand_entry(Assembly *assembly, unsigned result, size_t operand) {
+    load_word(assembly, result, OPERANDS, operand * sizeof(uint64_t));
 }
 
 static void point_at_elements(Assembly *assembly, unsigned result, Stream stream) {
     load_operand_entry(assembly, result, stream.operand);
     if (stream.size != 0) {
         put_scaled(assembly, ADD_REGISTER, result, result, INDEX, stream.size);
+    }
+}
+
+/* ---- Strides ---- */
+
+static unsigned stride_of(const Assembly *assembly, size_t stream) {
+    return (unsigned)(FIRST_POINTER + assembly->stream_count + lw_strides_before(assembly, stream));
+}
+
+/* result = the stream's pointer + its stride * count, which is a register */
+static void add_strides(Assembly *assembly, unsigned result, size_t stream, unsigned count) {
+    const uint32_t madd = 0x9b000000;
+    put_with_immediate(assembly, madd | count << 16, result, stride_of(assembly, stream),
+                       FIRST_POINTER + stream);
+}
+
+static void point_ahead(Assembly *assembly, unsigned result, size_t stream, size_t count) {
+    lw_arm64_put(assembly, MOVE_IMMEDIATE | (uint32_t)count << 5 | OFFSET);
+    add_strides(assembly, result, stream, OFFSET);
+}
+
+static void start_stream(Assembly *assembly, size_t stream) {
+    unsigned pointer = FIRST_POINTER + (unsigned)stream;
+    if (!assembly->streams[stream].is_strided) {
+        point_at_elements(assembly, pointer, assembly->streams[stream]);
+        return;
+    }
+    load_operand_entry(assembly, BASE, assembly->streams[stream].operand);
+    load_word(assembly, pointer, BASE, offsetof(CpuStrided, data));
+    load_word(assembly, stride_of(assembly, stream), BASE, offsetof(CpuStrided, stride));
+    add_strides(assembly, pointer, stream, INDEX);
+}
+
+static void advance_stream(Assembly *assembly, size_t stream) {
+    unsigned pointer = FIRST_POINTER + (unsigned)stream;
+    if (assembly->streams[stream].is_strided) {
+        point_ahead(assembly, pointer, stream, assembly->step);
+    } else {
+        size_t bytes = assembly->step * assembly->streams[stream].size;
+        put_with_immediate(assembly, ADD_IMMEDIATE, pointer, pointer, bytes);
     }
 }
 
@@ -128,7 +174,7 @@ void lw_arm64_begin(Assembly *assembly) {
     set_offset(assembly, here);
     put_scaled(assembly, SUBTRACT_REGISTER, POOL, POOL, OFFSET, 1);
     for (unsigned i = 0; i < pointer_count(assembly); i++) {
-        point_at_elements(assembly, FIRST_POINTER + i, assembly->streams[i]);
+        start_stream(assembly, i);
     }
 }
 
@@ -144,8 +190,7 @@ void lw_arm64_close_loop(Assembly *assembly) {
     const uint32_t compare = 0xeb00001f;
     const Branch if_not_higher = {0x54000009, 0x54000008};
     for (unsigned i = 0; i < pointer_count(assembly); i++) {
-        put_with_immediate(assembly, ADD_IMMEDIATE, FIRST_POINTER + i, FIRST_POINTER + i,
-                           assembly->step * assembly->streams[i].size);
+        advance_stream(assembly, i);
     }
     put_with_immediate(assembly, ADD_IMMEDIATE, INDEX, INDEX, assembly->step);
     lw_arm64_put(assembly, compare | LAST_INDEX << 16 | INDEX << 5);
@@ -188,6 +233,33 @@ static void transfer_at(Assembly *assembly, Transfer transfer, unsigned base, si
 
 void lw_arm64_transfer(Assembly *assembly, Transfer transfer, Place place) {
     transfer_at(assembly, transfer, base_of(assembly, place), (size_t)place.offset);
+}
+
+/* LD1 or ST1 of the lane at this byte of a register. The first load is LD1R, which fills the whole
+ * register, and so does not wait for its old value. */
+static uint32_t lane_instruction(bool is_load, size_t size, uint32_t byte) {
+    const uint32_t st1 = 0x0d800000;
+    const uint32_t ld1 = 0x0dc00000;
+    const uint32_t ld1r = 0x4dc0c000;
+    static const uint32_t sizes[] = {[1] = 0, [2] = 0x4000, [4] = 0x8000, [8] = 0x8400};
+    if (is_load && byte == 0) {
+        return ld1r | (uint32_t)lw_lowest_bit(size) << 10;
+    }
+    return (is_load ? ld1 : st1) | sizes[size] | byte / 8 << 30 | byte % 8 << 10;
+}
+
+void lw_arm64_transfer_piece(Assembly *assembly, Transfer transfer, Place place) {
+    size_t stream = lw_stream_of(assembly, place);
+    uint32_t size = assembly->streams[stream].size;
+    point_ahead(assembly, BASE, stream, (size_t)place.offset / size);
+    if (size == transfer.size) {
+        transfer_at(assembly, transfer, BASE, 0);
+        return;
+    }
+    for (uint32_t byte = 0; byte < transfer.size; byte += size) {
+        uint32_t instruction = lane_instruction(transfer.is_load, size, byte);
+        put_scaled(assembly, instruction, transfer.vector, BASE, stride_of(assembly, stream), 1);
+    }
 }
 
 void lw_arm64_load_entry(Assembly *assembly, Transfer transfer, Place table) {

@@ -7,6 +7,8 @@
 /* The general register in which the encoder hands a value to the frame. */
 enum { ARM64_TRANSFER = 17 };
 
+enum { ARM64_STREAM_REGISTERS = 11 };
+
 void lw_arm64_put(Assembly *assembly, uint32_t instruction);
 
 void lw_arm64_begin(Assembly *assembly);
@@ -22,6 +24,8 @@ typedef struct Transfer {
 
 /* The place's offset is a multiple of the size. */
 void lw_arm64_transfer(Assembly *assembly, Transfer transfer, Place place);
+/* The same for a strided place, one element after another. */
+void lw_arm64_transfer_piece(Assembly *assembly, Transfer transfer, Place place);
 /* Loads the entry of a table in the pool whose index is in ARM64_TRANSFER. */
 void lw_arm64_load_entry(Assembly *assembly, Transfer transfer, Place table);
 /* Leaves the loop unless ARM64_TRANSFER is zero. */

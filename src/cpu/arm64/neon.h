@@ -92,6 +92,8 @@ typedef enum NeonOpcode {
     STORE_4,
     STORE_8,
     STORE_16,
+    LOAD_PIECE,
+    STORE_PIECE,
     /* Loads the entry of the table at `memory` whose index is in 32-bit lane `immediate`. */
     LOAD_ENTRY_4,
     LOAD_ENTRY_8,

@@ -19,6 +19,8 @@ typedef enum Form {
     FORM_LOAD,
     FORM_LOOKUP,
     FORM_STORE,
+    FORM_LOAD_PIECE,
+    FORM_STORE_PIECE,
     FORM_BAIL
 } Form;
 
@@ -111,6 +113,8 @@ static const Encoding encodings[NEON_OPCODE_END] = {
     [STORE_4] = {FORM_STORE, 4},
     [STORE_8] = {FORM_STORE, 8},
     [STORE_16] = {FORM_STORE, 16},
+    [LOAD_PIECE] = {FORM_LOAD_PIECE, 0},
+    [STORE_PIECE] = {FORM_STORE_PIECE, 0},
     [LOAD_ENTRY_4] = {FORM_LOOKUP, 4},
     [LOAD_ENTRY_8] = {FORM_LOOKUP, 8},
     [BAIL_IF_LOW_HALF] = {FORM_BAIL, 0x9e660000},
@@ -123,6 +127,7 @@ static const Constraints *constraints(unsigned opcode) {
         [FORM_ACCUMULATE] = {.registers = V_REGISTERS, .tied_args = THIRD},
         [FORM_SELECT] = {.registers = V_REGISTERS, .tied_args = FIRST | SECOND | THIRD},
         [FORM_STORE] = {.effect = EFFECT_STORE},
+        [FORM_STORE_PIECE] = {.effect = EFFECT_STORE},
         [FORM_BAIL] = {.effect = EFFECT_BAIL},
     };
     const Constraints *found = &special[encodings[opcode % WIDE_LANES].form];
@@ -191,6 +196,14 @@ static void encode(Assembly *assembly, const Operation *operation, Place result,
     case FORM_STORE:
         lw_arm64_transfer(assembly, (Transfer){a, bits, false}, operation->memory);
         break;
+    case FORM_LOAD_PIECE:
+        lw_arm64_transfer_piece(assembly, (Transfer){result.index, operation->immediate, true},
+                                operation->memory);
+        break;
+    case FORM_STORE_PIECE:
+        lw_arm64_transfer_piece(assembly, (Transfer){a, operation->immediate, false},
+                                operation->memory);
+        break;
     case FORM_BAIL:
         put(assembly, bits, ARM64_TRANSFER, a, 0);
         lw_arm64_bail(assembly);
@@ -228,6 +241,7 @@ const Target lw_neon = {.name = "neon",
                         .is_supported = is_supported,
                         .vector_size = NEON_VECTOR_SIZE,
                         .vector_registers = V_REGISTERS,
+                        .stream_registers = ARM64_STREAM_REGISTERS,
                         .constraints = constraints,
                         .selection = &lw_neon_selection,
                         .encoder = &encoder};

@@ -5,6 +5,14 @@
 
 /* Up to two registers' worth of bytes. */
 static Vector read_bytes(Lowering *lowering, Place place, size_t size) {
+    if (lw_is_strided(lowering, place)) {
+        Vector vector = lw_load_piece(lowering, LOAD_PIECE, place, size);
+        if (size > NEON_VECTOR_SIZE) {
+            place = lw_advanced(place, NEON_VECTOR_SIZE);
+            vector.high = lw_load_piece(lowering, LOAD_PIECE, place, NEON_VECTOR_SIZE).low;
+        }
+        return vector;
+    }
     if (size < NEON_VECTOR_SIZE) {
         return lw_fetch(lowering, LOAD_1 + (unsigned)lw_lowest_bit(size), place);
     }
@@ -68,12 +76,21 @@ Vector lw_neon_load(Lowering *lowering, const IrInstruction *instruction) {
 
 /* ---- Stores ---- */
 
+static void write_register(Lowering *lowering, Place place, size_t size, Virtual value) {
+    if (lw_is_strided(lowering, place)) {
+        lw_store_piece(lowering, STORE_PIECE, place, size, value);
+    } else {
+        lw_store(lowering, STORE_2 + (unsigned)lw_lowest_bit(size / 2), place, value);
+    }
+}
+
 static void write_bytes(Lowering *lowering, Place place, size_t size, Vector vector) {
     if (size > NEON_VECTOR_SIZE) {
-        lw_store(lowering, STORE_16, place, vector.low);
-        lw_store(lowering, STORE_16, lw_advanced(place, NEON_VECTOR_SIZE), vector.high);
+        write_register(lowering, place, NEON_VECTOR_SIZE, vector.low);
+        write_register(lowering, lw_advanced(place, NEON_VECTOR_SIZE), NEON_VECTOR_SIZE,
+                       vector.high);
     } else {
-        lw_store(lowering, STORE_2 + (unsigned)lw_lowest_bit(size / 2), place, vector.low);
+        write_register(lowering, place, size, vector.low);
     }
 }
 

@@ -23,7 +23,8 @@ static uint8_t *put_address(uint8_t *next, unsigned reg, Address address, int32_
     bool has_sib = address.scale != 0 || base == RSP;
     *next++ = (uint8_t)(mode << 6 | (reg & 7) << 3 | (has_sib ? RSP : base));
     if (address.scale != 0) {
-        *next++ = (uint8_t)((unsigned)lw_lowest_bit(address.scale) << 6 | RAX << 3 | base);
+        *next++ = (uint8_t)((unsigned)lw_lowest_bit(address.scale) << 6 |
+                            (address.index & 7U) << 3 | base);
     } else if (has_sib) {
         *next++ = (uint8_t)(RSP << 3 | base);
     }
@@ -38,12 +39,13 @@ void lw_x86_vex(Bytes *code, VexOpcode opcode, unsigned reg, unsigned source, Ad
     uint8_t *next = lw_reserve_bytes(code, LONGEST_INSTRUCTION);
     unsigned not_r = reg < 8 ? 0x80 : 0;
     unsigned last = (~source & 15) << 3 | (opcode.flags & VEX_128 ? 0 : 4) | opcode.prefix;
-    if (opcode.map == MAP_0F && !(opcode.flags & VEX_W) && address.base < 8) {
+    if (opcode.map == MAP_0F && !(opcode.flags & VEX_W) && address.base < 8 && address.index < 8) {
         *next++ = 0xc5;
         *next++ = (uint8_t)(not_r | last);
     } else {
         *next++ = 0xc4;
-        *next++ = (uint8_t)(not_r | 0x40 | (address.base < 8 ? 0x20 : 0) | opcode.map);
+        *next++ = (uint8_t)(not_r | (address.index < 8 ? 0x40 : 0) | (address.base < 8 ? 0x20 : 0) |
+                            opcode.map);
         *next++ = (uint8_t)((opcode.flags & VEX_W ? 0x80 : 0) | last);
     }
     *next++ = opcode.byte;
@@ -57,7 +59,8 @@ void lw_x86_vex(Bytes *code, VexOpcode opcode, unsigned reg, unsigned source, Ad
 void lw_x86_evex(Bytes *code, EvexInstruction instruction, unsigned reg, unsigned source,
                  Address address) {
     VexOpcode opcode = instruction.opcode;
-    unsigned high_bits = (reg & 8) << 4 | (address.base & 24U) << 2 | (reg & 16);
+    unsigned high_bits =
+        (reg & 8) << 4 | (address.index & 8U) << 3 | (address.base & 24U) << 2 | (reg & 16);
     unsigned length = opcode.flags & VEX_128 ? 0 : opcode.flags & EVEX_256 ? 0x20 : 0x40;
     uint8_t *next = lw_reserve_bytes(code, LONGEST_INSTRUCTION);
     *next++ = 0x62;
@@ -77,7 +80,8 @@ void lw_x86_evex(Bytes *code, EvexInstruction instruction, unsigned reg, unsigne
 
 void lw_x86_general(Bytes *code, unsigned opcode, unsigned reg, Address address) {
     uint8_t *next = lw_reserve_bytes(code, LONGEST_INSTRUCTION);
-    unsigned rex = (opcode & REX_W ? 8 : 0) | (reg < 8 ? 0 : 4) | (address.base < 8 ? 0 : 1);
+    unsigned rex = (opcode & REX_W ? 8 : 0) | (reg < 8 ? 0 : 4) | (address.index < 8 ? 0 : 2) |
+                   (address.base < 8 ? 0 : 1);
     if (rex != 0) {
         *next++ = (uint8_t)(0x40 | rex);
     }

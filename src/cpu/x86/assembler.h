@@ -23,11 +23,12 @@ typedef enum GeneralRegister {
     R15
 } GeneralRegister;
 
-/* What a ModRM byte names: a register of any kind, or base + rax * scale + displacement. */
+/* What a ModRM byte names: a register of any kind, or base + index * scale + displacement. */
 typedef struct Address {
     bool is_memory;
     uint8_t base;
-    uint8_t scale; /* 0 leaves rax out */
+    uint8_t index;
+    uint8_t scale; /* 0 leaves the index out */
     int32_t displacement;
 } Address;
 

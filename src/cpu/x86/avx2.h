@@ -96,6 +96,8 @@ typedef enum Avx2Opcode {
     STORE_8,
     STORE_16,
     STORE_32,
+    LOAD_PIECE,
+    STORE_PIECE,
     /* Broadcasts the entry of the table at `memory` whose index is in lane `immediate`. */
     LOOKUP_4,
     LOOKUP_8,

@@ -1,6 +1,7 @@
 #include "cpu/x86/avx2.h"
 
 #include "cpu/x86/frame.h"
+#include "cpu/x86/pieces.h"
 
 enum { YMM_REGISTERS = 0xffff };
 
@@ -17,6 +18,8 @@ typedef enum Form {
     FORM_LOOKUP,
     FORM_STORE,
     FORM_WIDE_STORE, /* it has a twin that bypasses the cache */
+    FORM_LOAD_PIECE,
+    FORM_STORE_PIECE,
     FORM_BAIL
 } Form;
 
@@ -34,6 +37,8 @@ static const Constraints forms[] = {
     [FORM_LOOKUP] = {.registers = YMM_REGISTERS, .needs_memory = true},
     [FORM_STORE] = {.effect = EFFECT_STORE},
     [FORM_WIDE_STORE] = {.effect = EFFECT_STORE},
+    [FORM_LOAD_PIECE] = {.registers = YMM_REGISTERS},
+    [FORM_STORE_PIECE] = {.effect = EFFECT_STORE},
     [FORM_BAIL] = {.effect = EFFECT_BAIL},
 };
 
@@ -132,6 +137,8 @@ static const Encoding encodings[AVX2_OPCODE_END] = {
     [STORE_8] = {FORM_STORE, {PREFIX_66, MAP_0F, 0xd6, VEX_128}, 0},
     [STORE_16] = {FORM_WIDE_STORE, {PREFIX_NONE, MAP_0F, 0x11, VEX_128}, 0},
     [STORE_32] = {FORM_WIDE_STORE, {PREFIX_NONE, MAP_0F, 0x11, 0}, 0},
+    [LOAD_PIECE] = {.form = FORM_LOAD_PIECE},
+    [STORE_PIECE] = {.form = FORM_STORE_PIECE},
     [LOOKUP_4] = {FORM_LOOKUP, {PREFIX_66, MAP_0F38, 0x18, 0}, 4},
     [LOOKUP_8] = {FORM_LOOKUP, {PREFIX_66, MAP_0F38, 0x19, 0}, 8},
     [BAIL] = {FORM_BAIL, {PREFIX_NONE, MAP_0F, 0x50, 0}, 0},
@@ -203,6 +210,12 @@ static void encode(Assembly *assembly, const Operation *operation, Place result,
         }
         put(assembly, vex, args[0].index, 0, operation->memory, 0);
         break;
+    case FORM_LOAD_PIECE:
+        lw_x86_load_piece(assembly, WITH_VEX, operation, result.index);
+        break;
+    case FORM_STORE_PIECE:
+        lw_x86_store_piece(assembly, WITH_VEX, operation, args[0].index);
+        break;
     case FORM_BAIL:
         put(assembly, vex, RAX, 0, args[0], 0);
         lw_x86_bail_on_eax(assembly, immediate);
@@ -228,6 +241,7 @@ const Target lw_avx2 = {.name = "avx2",
                         .is_supported = lw_x86_has_avx2,
                         .vector_size = AVX2_VECTOR_SIZE,
                         .vector_registers = YMM_REGISTERS,
+                        .stream_registers = X86_STREAM_REGISTERS,
                         .constraints = constraints,
                         .selection = &lw_avx2_selection,
                         .encoder = &encoder};

@@ -17,8 +17,22 @@ static Vector reorder(Lowering *lowering, Vector pair) {
 
 /* ---- Loads ---- */
 
-/* Up to two registers' worth of bytes. Fewer than one's are repeated to fill it. */
+static Virtual read_strided(Lowering *lowering, Place place, size_t size) {
+    Vector low = lw_load_piece(lowering, LOAD_PIECE, place, size);
+    Vector high =
+        size > HALF ? lw_load_piece(lowering, LOAD_PIECE, lw_advanced(place, HALF), HALF) : low;
+    return lw_binary_with(lowering, VINSERTF128, 1, low, high).low;
+}
+
+/* Up to two registers' worth of bytes. Fewer than one's are at the start of each half. */
 static Vector read_bytes(Lowering *lowering, Place place, size_t size) {
+    if (lw_is_strided(lowering, place)) {
+        Vector vector = lw_single(read_strided(lowering, place, size));
+        if (size > AVX2_VECTOR_SIZE) {
+            vector.high = read_strided(lowering, lw_advanced(place, AVX2_VECTOR_SIZE), size);
+        }
+        return vector;
+    }
     if (size < AVX2_VECTOR_SIZE) {
         return lw_fetch(lowering, BROADCAST_1 + (unsigned)lw_lowest_bit(size), place);
     }
@@ -87,12 +101,25 @@ Vector lw_avx2_load(Lowering *lowering, const IrInstruction *instruction) {
 
 /* ---- Stores ---- */
 
+static void write_register(Lowering *lowering, Place place, size_t size, Virtual value) {
+    if (!lw_is_strided(lowering, place)) {
+        lw_store(lowering, STORE_4 + (unsigned)lw_lowest_bit(size / 4), place, value);
+        return;
+    }
+    lw_store_piece(lowering, STORE_PIECE, place, size, value);
+    if (size > HALF) {
+        Virtual high = lw_unary_with(lowering, VEXTRACTF128, 1, lw_single(value)).low;
+        lw_store_piece(lowering, STORE_PIECE, lw_advanced(place, HALF), HALF, high);
+    }
+}
+
 static void write_bytes(Lowering *lowering, Place place, size_t size, Vector vector) {
     if (size <= AVX2_VECTOR_SIZE) {
-        lw_store(lowering, STORE_4 + (unsigned)lw_lowest_bit(size / 4), place, vector.low);
+        write_register(lowering, place, size, vector.low);
     } else {
-        lw_store(lowering, STORE_32, place, vector.low);
-        lw_store(lowering, STORE_32, lw_advanced(place, AVX2_VECTOR_SIZE), vector.high);
+        write_register(lowering, place, AVX2_VECTOR_SIZE, vector.low);
+        write_register(lowering, lw_advanced(place, AVX2_VECTOR_SIZE), AVX2_VECTOR_SIZE,
+                       vector.high);
     }
 }
 

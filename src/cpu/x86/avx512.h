@@ -71,6 +71,8 @@ typedef enum Avx512Opcode {
     VCVTPS2PH,
     VPMOVDB,
     VPMOVQD,
+    VEXTRACTF32X4,
+    VINSERTF32X4,
     VEXTRACTF64X4,
     VINSERTF64X4,
     VMOVUPS,
@@ -104,6 +106,8 @@ typedef enum Avx512Opcode {
     MASKED_STORE_2,
     MASKED_STORE_4,
     MASKED_STORE_8,
+    LOAD_PIECE,
+    STORE_PIECE,
     /* These leave the loop if any of so many of a mask's bits is set. */
     BAIL_8,
     BAIL_16,

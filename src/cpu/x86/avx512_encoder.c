@@ -1,6 +1,7 @@
 #include "cpu/x86/avx512.h"
 
 #include "cpu/x86/frame.h"
+#include "cpu/x86/pieces.h"
 
 #define ZMM_REGISTERS UINT64_C(0xffffffff)
 /* An instruction cannot be masked by k0, so that one holds the tail mask. */
@@ -30,6 +31,8 @@ typedef enum Form {
     FORM_MASKED_LOAD,
     FORM_STORE,
     FORM_MASKED_STORE,
+    FORM_LOAD_PIECE,
+    FORM_STORE_PIECE,
     /* Those on masks have a VEX prefix. */
     FORM_MASK_UNARY,
     FORM_MASK_BINARY,
@@ -60,6 +63,8 @@ static const Constraints forms[] = {
     [FORM_MASKED_LOAD] = {.registers = ZMM_REGISTERS},
     [FORM_STORE] = {.effect = EFFECT_STORE},
     [FORM_MASKED_STORE] = {.effect = EFFECT_STORE},
+    [FORM_LOAD_PIECE] = {.registers = ZMM_REGISTERS},
+    [FORM_STORE_PIECE] = {.effect = EFFECT_STORE},
     [FORM_MASK_UNARY] = {.registers = MASK_REGISTERS},
     [FORM_MASK_BINARY] = {.registers = MASK_REGISTERS},
     [FORM_FROM_K0] = {.registers = MASK_REGISTERS},
@@ -138,6 +143,8 @@ static const Encoding encodings[AVX512_OPCODE_END] = {
     [VCVTPS2PH] = {FORM_EXTRACT, {PREFIX_66, MAP_0F3A, 0x1d, VEX_IMMEDIATE}, 0, 0},
     [VPMOVDB] = {FORM_EXTRACT, {PREFIX_F3, MAP_0F38, 0x31, 0}, 0, 0},
     [VPMOVQD] = {FORM_EXTRACT, {PREFIX_F3, MAP_0F38, 0x35, 0}, 0, 0},
+    [VEXTRACTF32X4] = {FORM_EXTRACT, {PREFIX_66, MAP_0F3A, 0x19, VEX_IMMEDIATE}, 0, 0},
+    [VINSERTF32X4] = {FORM_IN_REGISTERS, {PREFIX_66, MAP_0F3A, 0x18, VEX_IMMEDIATE}, 0, 0},
     [VEXTRACTF64X4] = {FORM_EXTRACT, {PREFIX_66, MAP_0F3A, 0x1b, VEX_W | VEX_IMMEDIATE}, 0, 0},
     [VINSERTF64X4] = {FORM_IN_REGISTERS, {PREFIX_66, MAP_0F3A, 0x1a, VEX_W | VEX_IMMEDIATE}, 0, 0},
     [VMOVUPS] = {FORM_COPY, {PREFIX_NONE, MAP_0F, 0x10, 0}, 0, 0},
@@ -175,6 +182,8 @@ static const Encoding encodings[AVX512_OPCODE_END] = {
     [MASKED_STORE_2] = {FORM_MASKED_STORE, {PREFIX_F2, MAP_0F, 0x7f, VEX_W | EVEX_256}, 0, 32},
     [MASKED_STORE_4] = {FORM_MASKED_STORE, {PREFIX_F3, MAP_0F, 0x7f, 0}, 0, 64},
     [MASKED_STORE_8] = {FORM_MASKED_STORE, {PREFIX_F3, MAP_0F, 0x7f, VEX_W}, 0, 64},
+    [LOAD_PIECE] = {.form = FORM_LOAD_PIECE},
+    [STORE_PIECE] = {.form = FORM_STORE_PIECE},
     [BAIL_8] = {FORM_BAIL, {PREFIX_66, MAP_0F, 0x98, VEX_128}, 0, 0},
     [BAIL_16] = {FORM_BAIL, {PREFIX_NONE, MAP_0F, 0x98, VEX_128}, 0, 0},
 };
@@ -340,6 +349,12 @@ static void encode(Assembly *assembly, const Operation *operation, Place result,
     case FORM_MASKED_STORE:
         put(assembly, masked(instruction, args[1], false), args[0].index, only(operation->memory));
         break;
+    case FORM_LOAD_PIECE:
+        lw_x86_load_piece(assembly, WITH_EVEX, operation, reg);
+        break;
+    case FORM_STORE_PIECE:
+        lw_x86_store_piece(assembly, WITH_EVEX, operation, args[0].index);
+        break;
     default:
         put_on_masks(assembly, operation, result, args);
     }
@@ -377,6 +392,7 @@ const Target lw_avx512 = {.name = "avx512",
                           .is_supported = lw_x86_has_avx512,
                           .vector_size = AVX512_VECTOR_SIZE,
                           .vector_registers = ZMM_REGISTERS,
+                          .stream_registers = X86_STREAM_REGISTERS,
                           .broadcasts_constants = true,
                           .masks_tails = true,
                           .constraints = constraints,

@@ -34,11 +34,39 @@ static Virtual tail_mask(Lowering *lowering, Access access, size_t offset) {
     return lw_add_operation(lowering, TAIL_MASK, (unsigned)first_bit, none, place);
 }
 
+/* How many of an access's bytes one register holds. */
+static size_t register_span(const Lowering *lowering, Access access) {
+    size_t span = span_of(lowering, access);
+    return span < AVX512_VECTOR_SIZE ? span : AVX512_VECTOR_SIZE;
+}
+
+static Virtual read_strided(Lowering *lowering, Place place, size_t size) {
+    Vector result = lw_load_piece(lowering, LOAD_PIECE, place, size);
+    for (size_t done = PIECE_SIZE; done < size; done += PIECE_SIZE) {
+        Vector piece = lw_load_piece(lowering, LOAD_PIECE, lw_advanced(place, done), PIECE_SIZE);
+        result =
+            lw_binary_with(lowering, VINSERTF32X4, (unsigned)(done / PIECE_SIZE), result, piece);
+    }
+    return result.low;
+}
+
+static void write_strided(Lowering *lowering, Place place, size_t size, Virtual value) {
+    lw_store_piece(lowering, STORE_PIECE, place, size, value);
+    for (size_t done = PIECE_SIZE; done < size; done += PIECE_SIZE) {
+        Vector piece =
+            lw_unary_with(lowering, VEXTRACTF32X4, (unsigned)(done / PIECE_SIZE), lw_single(value));
+        lw_store_piece(lowering, STORE_PIECE, lw_advanced(place, done), PIECE_SIZE, piece.low);
+    }
+}
+
 /* An offset past the elements gives their last register again. */
 static Virtual read_register(Lowering *lowering, Access access, size_t offset) {
     size_t span = span_of(lowering, access);
     offset = offset < span ? offset : offset - AVX512_VECTOR_SIZE;
     Place place = lw_advanced(access.place, offset);
+    if (lw_is_strided(lowering, place)) {
+        return read_strided(lowering, place, register_span(lowering, access));
+    }
     if (lowering->machine.is_masked) {
         const Virtual args[] = {tail_mask(lowering, access, offset), NO_VIRTUAL, NO_VIRTUAL};
         unsigned opcode = MASKED_LOAD_1 + (unsigned)lw_lowest_bit(access.part_size);
@@ -57,9 +85,12 @@ static void write_register(Lowering *lowering, Access access, size_t offset, Vir
         lw_add_operation(lowering, opcode, 0, args, place);
         return;
     }
-    size_t span = span_of(lowering, access);
-    size_t size = span < AVX512_VECTOR_SIZE ? span : AVX512_VECTOR_SIZE;
-    lw_store(lowering, STORE_8 + (unsigned)lw_lowest_bit(size / 8), place, value);
+    size_t size = register_span(lowering, access);
+    if (lw_is_strided(lowering, place)) {
+        write_strided(lowering, place, size, value);
+    } else {
+        lw_store(lowering, STORE_8 + (unsigned)lw_lowest_bit(size / 8), place, value);
+    }
 }
 
 /* ---- Loads ---- */

@@ -1,6 +1,7 @@
 #include "cpu/x86/frame.h"
 
 #include "base/memory.h"
+#include "cpu/cpu.h"
 
 /* The System V convention passes the first three of these, and `end` in rcx. */
 #define OPERANDS RDI
@@ -9,12 +10,14 @@
 #define POOL RCX
 #define LIMIT R8 /* the last index that a step starts at, or `end` in a masked loop */
 
-/* The streams' pointers. The caller expects all but the first three to be kept. */
-static const GeneralRegister pointers[] = {R9, R10, R11, RBX, RBP, R12, R13, R14, R15};
+/* The streams' pointers, and then their strides. The caller expects all but the first three to be
+ * kept. */
+static const GeneralRegister pointers[X86_STREAM_REGISTERS] = {R9,  R10, R11, RBX, RBP,
+                                                               R12, R13, R14, R15};
 
 enum {
     UNSAVED_POINTERS = 3,
-    BIAS = 128, /* added to every base, so that one-byte displacements reach twice as far */
+    BIAS = 128, /* added to every dense base, so that one-byte displacements reach twice as far */
     LOOP_ALIGNMENT = 64,
     CACHE_LINE = 64
 };
@@ -24,6 +27,8 @@ enum {
     SUBTRACT = REX_W | 0x2b,
     COMPARE = REX_W | 0x3b,
     MULTIPLY_BY_BYTE = REX_W | 0x6b,
+    MULTIPLY_BY_INT32 = REX_W | 0x69,
+    MULTIPLY = REX_W | 0x0faf,
     MOVE = REX_W | 0x8b,
     LOAD_ADDRESS = REX_W | 0x8d,
     PREFETCH = 0x0f18,
@@ -37,6 +42,14 @@ enum {
 static size_t pointer_count(const Assembly *assembly) {
     return assembly->stream_count < LW_COUNT(pointers) ? assembly->stream_count
                                                        : LW_COUNT(pointers);
+}
+
+static size_t register_count(const Assembly *assembly) {
+    return pointer_count(assembly) + lw_strides_before(assembly, assembly->stream_count);
+}
+
+static GeneralRegister stride_of(const Assembly *assembly, size_t stream) {
+    return pointers[assembly->stream_count + lw_strides_before(assembly, stream)];
 }
 
 static void push_or_pop(Bytes *code, unsigned opcode, GeneralRegister number) {
@@ -69,6 +82,43 @@ static void point_at_elements(Bytes *code, GeneralRegister number, Stream stream
     lw_x86_general(code, MULTIPLY_BY_BYTE, number, lw_x86_register(INDEX));
     lw_x86_byte(code, stream.size);
     lw_x86_general(code, ADD, number, operand_entry(stream.operand));
+}
+
+/* Sets rax to the bytes that this many elements of a strided stream span. */
+static void measure_elements(Assembly *assembly, size_t stream, size_t count) {
+    Address stride = lw_x86_register(stride_of(assembly, stream));
+    lw_x86_general(&assembly->code, MULTIPLY_BY_INT32, RAX, stride);
+    lw_x86_int32(&assembly->code, (int32_t)count);
+}
+
+static void start_strided_stream(Assembly *assembly, size_t stream) {
+    Bytes *code = &assembly->code;
+    GeneralRegister pointer = pointers[stream];
+    GeneralRegister stride = stride_of(assembly, stream);
+    lw_x86_general(code, MOVE, RAX, operand_entry(assembly->streams[stream].operand));
+    lw_x86_general(code, MOVE, stride, lw_x86_memory(RAX, offsetof(CpuStrided, stride)));
+    lw_x86_general(code, MOVE, pointer, lw_x86_register(INDEX));
+    lw_x86_general(code, MULTIPLY, pointer, lw_x86_register(stride));
+    lw_x86_general(code, ADD, pointer, lw_x86_memory(RAX, offsetof(CpuStrided, data)));
+}
+
+static void start_stream(Assembly *assembly, size_t stream) {
+    if (assembly->streams[stream].is_strided) {
+        start_strided_stream(assembly, stream);
+    } else {
+        point_at_elements(&assembly->code, pointers[stream], assembly->streams[stream]);
+        add_constant(&assembly->code, pointers[stream], BIAS);
+    }
+}
+
+static void advance_stream(Assembly *assembly, size_t stream) {
+    if (assembly->streams[stream].is_strided) {
+        measure_elements(assembly, stream, assembly->step);
+        lw_x86_general(&assembly->code, ADD, pointers[stream], lw_x86_register(RAX));
+    } else {
+        size_t bytes = assembly->step * assembly->streams[stream].size;
+        add_constant(&assembly->code, pointers[stream], bytes);
+    }
 }
 
 /* Windows passes the arguments in other registers, and expects rdi, rsi and xmm6 to xmm15 to be
@@ -109,7 +159,7 @@ static void leave(Assembly *assembly) {
         lw_append_bytes(code, sfence, sizeof sfence);
     }
     lw_x86_general(code, MOVE, RAX, lw_x86_register(INDEX));
-    for (size_t i = pointer_count(assembly); i > UNSAVED_POINTERS; i--) {
+    for (size_t i = register_count(assembly); i > UNSAVED_POINTERS; i--) {
         push_or_pop(code, POP, pointers[i - 1]);
     }
     if (assembly->is_for_windows) {
@@ -136,12 +186,11 @@ void lw_x86_begin(Assembly *assembly) {
     lw_append_bytes(code, lea_pool_from_rip, sizeof lea_pool_from_rip);
     refer_back(code, BIAS);
     add_constant(code, SCRATCH, BIAS);
+    for (size_t i = UNSAVED_POINTERS; i < register_count(assembly); i++) {
+        push_or_pop(code, PUSH, pointers[i]);
+    }
     for (size_t i = 0; i < pointer_count(assembly); i++) {
-        if (i >= UNSAVED_POINTERS) {
-            push_or_pop(code, PUSH, pointers[i]);
-        }
-        point_at_elements(code, pointers[i], assembly->streams[i]);
-        add_constant(code, pointers[i], BIAS);
+        start_stream(assembly, i);
     }
 }
 
@@ -163,7 +212,8 @@ static void align(Bytes *code) {
 static void prefetch_inputs(Assembly *assembly) {
     const unsigned to_second_level = 2;
     for (size_t i = 0; i < pointer_count(assembly) && !assembly->streams[i].is_output; i++) {
-        size_t size = assembly->step * assembly->streams[i].size;
+        size_t size =
+            assembly->streams[i].is_strided ? 0 : assembly->step * assembly->streams[i].size;
         for (size_t offset = 0; offset < size; offset += CACHE_LINE) {
             Address ahead =
                 lw_x86_memory(pointers[i], (int32_t)offset + assembly->prefetch_distance);
@@ -183,7 +233,7 @@ void lw_x86_open_loop(Assembly *assembly) {
 void lw_x86_close_loop(Assembly *assembly) {
     Bytes *code = &assembly->code;
     for (size_t i = 0; i < pointer_count(assembly); i++) {
-        add_constant(code, pointers[i], assembly->step * assembly->streams[i].size);
+        advance_stream(assembly, i);
     }
     add_constant(code, INDEX, assembly->step);
     lw_x86_general(code, COMPARE, INDEX, lw_x86_register(LIMIT));
@@ -218,6 +268,33 @@ Address lw_x86_address(Assembly *assembly, Place place) {
     default:
         return address_of_elements(assembly, place);
     }
+}
+
+static Address strides_past(GeneralRegister base, GeneralRegister stride, size_t count) {
+    return (Address){.is_memory = true,
+                     .base = (uint8_t)base,
+                     .index = (uint8_t)(count ? stride : RAX),
+                     .scale = (uint8_t)count};
+}
+
+/* An address reaches two strides past its base, so the base moves on before elements 3, 5 and so
+ * on. */
+Address lw_x86_strided_address(Assembly *assembly, Place place, size_t index) {
+    size_t stream = lw_stream_of(assembly, place);
+    size_t first = (size_t)place.offset / assembly->streams[stream].size;
+    GeneralRegister stride = stride_of(assembly, stream);
+    if (index == 0 && first != 0) {
+        measure_elements(assembly, stream, first);
+        lw_x86_general(&assembly->code, ADD, RAX, lw_x86_register(pointers[stream]));
+    }
+    GeneralRegister base = first == 0 && index <= 3 ? pointers[stream] : RAX;
+    if (index <= 2) {
+        return strides_past(base, stride, index);
+    }
+    if (index % 2 == 1) {
+        lw_x86_general(&assembly->code, LOAD_ADDRESS, RAX, strides_past(base, stride, 2));
+    }
+    return strides_past(RAX, stride, 2 - index % 2);
 }
 
 void lw_x86_count_lanes(Assembly *assembly) {

@@ -5,12 +5,18 @@
 #include "cpu/target.h"
 #include "cpu/x86/assembler.h"
 
+enum { X86_STREAM_REGISTERS = 9 };
+
 void lw_x86_begin(Assembly *assembly);
 void lw_x86_open_loop(Assembly *assembly);
 void lw_x86_close_loop(Assembly *assembly);
 
 /* For an operand whose pointer has no register, this first emits code that puts it in rax. */
 Address lw_x86_address(Assembly *assembly, Place place);
+
+/* The address of element `index` from a strided place. Ask for each in turn, from 0: this may emit
+ * code, and keeps its place in rax. */
+Address lw_x86_strided_address(Assembly *assembly, Place place, size_t index);
 
 /* Sets rax to the count of elements that this iteration of a masked loop computes. */
 void lw_x86_count_lanes(Assembly *assembly);
