@@ -1,41 +1,110 @@
-/* A fused multiply-add for x86-64 without the instruction, since mingw-w64's is not exact.
+/* A fused multiply-add for x86-64 without the instruction, since neither Microsoft's nor
+ * mingw-w64's is exact.
  *
  * A wider type holds the product exactly. The sum is rounded to odd there, so rounding it again
  * gives what one rounding would (Boldo and Melquiond). */
 #ifndef LW_IR_EXACT_FMA_H
 #define LW_IR_EXACT_FMA_H
 
+#include <math.h>
 #include <stdbool.h>
-#include <stdint.h>
-#include <string.h>
 
-/* Makes an inexact little-endian float odd, by a step towards the true value if it is even. */
-static inline void lw_make_odd(void *sum, size_t words, bool is_too_large) {
-    uint64_t bits[2];
-    memcpy(bits, sum, words * sizeof *bits);
-    if (is_too_large && bits[0]-- == 0 && words == 2) {
-        bits[1]--;
+#include "ir/float_bits.h"
+
+static inline float lw_exact_fmaf(float a, float b, float c) {
+    double product = (double)a * b;
+    double sum = product + c;
+    /* Knuth's two-sum, which is NaN if the sum is not finite. */
+    double added = sum - product;
+    double error = (product - (sum - added)) + (c - added);
+    if (error < 0 || error > 0) {
+        bool is_too_large = (error < 0) != (sum < 0);
+        sum = lw_double_from_bits((lw_double_bits(sum) - is_too_large) | 1);
     }
-    bits[0] |= 1;
-    memcpy(sum, bits, words * sizeof *bits);
+    return (float)sum;
 }
 
-/* The error is Knuth's two-sum, and a NaN if the sum is not finite. */
-#define EXACT_FMA(name, Narrow, Wide)                                                              \
-    static inline Narrow name(Narrow a, Narrow b, Narrow c) {                                      \
-        Wide product = (Wide)a * b;                                                                \
-        Wide sum = product + c;                                                                    \
-        Wide added = sum - product;                                                                \
-        Wide error = (product - (sum - added)) + (c - added);                                      \
-        if (error < 0 || error > 0) {                                                              \
-            lw_make_odd(&sum, sizeof sum / sizeof(uint64_t), (error < 0) != (sum < 0));            \
-        }                                                                                          \
-        return (Narrow)sum;                                                                        \
+/* ---- For doubles, the wider type is an integer of 128 bits ---- */
+
+typedef struct Wide {
+    uint64_t high, low;
+} Wide;
+
+static inline Wide lw_wide_sum(Wide a, Wide b) {
+    uint64_t low = a.low + b.low;
+    return (Wide){a.high + b.high + (low < a.low), low};
+}
+
+static inline Wide lw_wide_negative(Wide x) {
+    return lw_wide_sum((Wide){~x.high, ~x.low}, (Wide){0, 1});
+}
+
+/* Both are under 2^63. */
+static inline Wide lw_wide_product(uint64_t a, uint64_t b) {
+    uint64_t middle = (a >> 32) * (b & UINT32_MAX) + (a & UINT32_MAX) * (b >> 32);
+    Wide ends = {(a >> 32) * (b >> 32), (a & UINT32_MAX) * (b & UINT32_MAX)};
+    return lw_wide_sum(ends, (Wide){middle >> 32, middle << 32});
+}
+
+/* x / 2^count, rounded to odd. */
+static inline Wide lw_wide_shifted(Wide x, int count) {
+    while (count > 0 && (x.high != 0 || x.low > 1)) {
+        int step = count < 63 ? count : 63;
+        bool is_inexact = x.low << (64 - step) != 0;
+        x = (Wide){x.high >> step, x.high << (64 - step) | x.low >> step | is_inexact};
+        count -= step;
     }
+    return x;
+}
 
-__extension__ typedef __float128 Quadruple;
+/* The double nearest x 2^exponent. */
+static inline double lw_wide_rounded(Wide x, int exponent) {
+    enum { PRECISION = 53, LEAST_EXPONENT = -1074, GUARD_BITS = 2 };
+    int length = x.high != 0 ? 64 : 0;
+    for (uint64_t rest = x.high != 0 ? x.high : x.low; rest != 0; rest >>= 1) {
+        length++;
+    }
+    int unit = exponent + length - PRECISION;
+    unit = unit > LEAST_EXPONENT ? unit : LEAST_EXPONENT;
+    int dropped = unit - GUARD_BITS - exponent;
+    uint64_t guarded = dropped < 0 ? x.low << -dropped : lw_wide_shifted(x, dropped).low;
+    uint64_t is_odd = guarded >> GUARD_BITS & 1;
+    return ldexp((double)((guarded + 1 + is_odd) >> GUARD_BITS), unit);
+}
 
-EXACT_FMA(lw_exact_fmaf, float, double)
-EXACT_FMA(lw_exact_fma, double, Quadruple)
+/* |x| as an integer of `bits` bits times 2^exponent. */
+static inline uint64_t lw_whole_significand(double x, int bits, int *exponent) {
+    double fraction = frexp(fabs(x), exponent);
+    *exponent -= bits;
+    return (uint64_t)ldexp(fraction, bits);
+}
+
+/* None of them is zero, infinite or NaN. Each term starts below 2^126, with its low bits clear. */
+static inline double lw_ordinary_fma(double a, double b, double c) {
+    int a_exponent, b_exponent, c_exponent;
+    uint64_t a_whole = lw_whole_significand(a, 63, &a_exponent);
+    uint64_t b_whole = lw_whole_significand(b, 63, &b_exponent);
+    Wide addend = {lw_whole_significand(c, 62, &c_exponent), 0};
+    int product_exponent = a_exponent + b_exponent;
+    int addend_exponent = c_exponent - 64;
+    int exponent = product_exponent > addend_exponent ? product_exponent : addend_exponent;
+    Wide product = lw_wide_shifted(lw_wide_product(a_whole, b_whole), exponent - product_exponent);
+    addend = lw_wide_shifted(addend, exponent - addend_exponent);
+
+    Wide sum = lw_wide_sum((a < 0) != (b < 0) ? lw_wide_negative(product) : product,
+                           c < 0 ? lw_wide_negative(addend) : addend);
+    return sum.high >> 63 ? -lw_wide_rounded(lw_wide_negative(sum), exponent)
+                          : lw_wide_rounded(sum, exponent);
+}
+
+static inline double lw_exact_fma(double a, double b, double c) {
+    if (a == 0 || b == 0 || !isfinite(a) || !isfinite(b)) {
+        return a * b + c;
+    }
+    if (c == 0) {
+        return a * b;
+    }
+    return isfinite(c) ? lw_ordinary_fma(a, b, c) : c;
+}
 
 #endif

@@ -1,12 +1,9 @@
-/* The fused multiply-add that stands in for mingw-w64's agrees with this C library's. */
+/* The fused multiply-add that stands in for Windows's agrees with this C library's. */
 #include <math.h>
 
+#include "ir/exact_fma.h"
 #include "random_ir.h"
 #include "testing.h"
-
-#if defined(__x86_64__)
-
-#include "ir/exact_fma.h"
 
 enum { TRIALS = 300000 };
 
@@ -37,16 +34,31 @@ static void doubles_round_once(void **state) {
     assert_true(lw_exact_fma(1.5, 0x1.0000000000001p0, -0x1p-300) == 0x1.8000000000001p0);
 }
 
+/* A significand of any length, so that ties are common. */
+static double random_double(uint64_t *seed, int exponent) {
+    uint64_t whole = (random_bits(seed) | UINT64_C(1) << 63) >> 11;
+    whole &= UINT64_MAX << random_below(seed, 53);
+    return ldexp(random_below(seed, 2) ? (double)whole : -(double)whole, exponent - 52);
+}
+
+static void doubles_round_once_at_any_size(void **state) {
+    (void)state;
+    static const int product_exponents[] = {-1130, -1074, -1022, 0, 1023};
+    uint64_t seed = 3;
+    for (int i = 0; i < TRIALS; i++) {
+        int exponent = product_exponents[i % 5] + (int)random_below(&seed, 60) - 30;
+        int gap = (int)random_below(&seed, 261) - 130;
+        double a = random_double(&seed, exponent / 2);
+        double b = random_double(&seed, exponent - exponent / 2);
+        double c = i % 3 == 0 ? -a * b : random_double(&seed, exponent + gap);
+        assert_true(are_same_elements(LW_FLOAT64, &(double){lw_exact_fma(a, b, c)},
+                                      &(double){fma(a, b, c)}));
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(floats_round_once),
-                                       cmocka_unit_test(doubles_round_once)};
+                                       cmocka_unit_test(doubles_round_once),
+                                       cmocka_unit_test(doubles_round_once_at_any_size)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
-
-#else
-
-int main(void) {
-    return 0; /* only x86-64 uses it */
-}
-
-#endif
