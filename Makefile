@@ -24,11 +24,15 @@ test: test-build package
 	ctest --test-dir build/test --parallel $(JOBS) --output-on-failure
 	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" $(PYTHON) -m pytest --numprocesses $(JOBS)
 
+# Windows's C library gives a file's handle as an integer.
+WINDOWS_TIDY = --checks=-performance-no-int-to-ptr
+WINDOWS_FLAGS = --target=x86_64-w64-mingw32 -std=c11 -Iinclude -Isrc
 lint: test-build
 	@tools/setup.sh lint
 	clang-format --dry-run --Werror $(C_FILES)
 	printf '%s\n' $(filter-out %_windows.c,$(filter %.c,$(C_FILES))) | \
 	    xargs -P $(JOBS) -n 8 clang-tidy --quiet -p build/test
+	clang-tidy --quiet $(WINDOWS_TIDY) $(filter %_windows.c,$(C_FILES)) -- $(WINDOWS_FLAGS)
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy

@@ -48,7 +48,7 @@ test)
     command -v ptxas >/dev/null || install_python_packages nvidia-cuda-nvcc-cu12
     ;;
 lint)
-    install_packages clang-format clang-tidy
+    install_packages clang-format clang-tidy mingw-w64-x86-64-dev
     install_python_packages 'ruff==0.17.*' 'mypy==2.5.*' 'onnx==1.21.*'
     ;;
 aarch64-linux)
