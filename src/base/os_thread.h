@@ -15,16 +15,14 @@ bool lw_os_on_fork(void (*reset)(void));
 void lw_os_lock_drivers(void);
 void lw_os_unlock_drivers(void);
 
-/* A lock and a condition variable. */
-typedef struct OsMonitor OsMonitor;
+/* The process has two, and each is a lock and a condition variable. */
+typedef enum OsMonitor { MONITOR_OF_WORKERS, MONITOR_OF_OWNER, MONITOR_COUNT } OsMonitor;
 
-/* It lasts as long as the process. NULL if memory runs out. */
-OsMonitor *lw_os_create_monitor(void);
 /* For a forked child, where a thread that is gone may have held it. */
-void lw_os_reset_monitor(OsMonitor *monitor);
-void lw_os_sleep_until(OsMonitor *monitor, bool (*is_ready)(void));
+void lw_os_reset_monitor(OsMonitor monitor);
+void lw_os_sleep_until(OsMonitor monitor, bool (*is_ready)(void));
 /* Makes up to `count` sleepers test their condition again. */
-void lw_os_wake(OsMonitor *monitor, int count);
+void lw_os_wake(OsMonitor monitor, int count);
 
 /* A clock that never goes back. */
 int64_t lw_os_nanoseconds(void);

@@ -4,16 +4,16 @@
 #include <signal.h>
 #include <time.h>
 
-#include "base/memory.h"
-
-struct OsMonitor {
+typedef struct Monitor {
     pthread_mutex_t lock;
     pthread_cond_t changed;
-};
+} Monitor;
+
+static Monitor monitors[MONITOR_COUNT] = {{PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER},
+                                          {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER}};
 
 bool lw_os_start_thread(void *(*work)(void *unused)) {
-    /* A thread inherits its mask. A fault must still reach the host's handler: blocked, it kills.
-     */
+    /* A thread inherits its mask. A blocked fault would kill, and miss the host's handler. */
     sigset_t blocked;
     sigfillset(&blocked);
     sigdelset(&blocked, SIGSEGV);
@@ -43,32 +43,24 @@ void lw_os_unlock_drivers(void) {
     pthread_mutex_unlock(&driver_lock);
 }
 
-OsMonitor *lw_os_create_monitor(void) {
-    OsMonitor *monitor = lw_allocate(sizeof *monitor);
-    if (monitor) {
-        lw_os_reset_monitor(monitor);
-    }
-    return monitor;
+void lw_os_reset_monitor(OsMonitor monitor) {
+    monitors[monitor] = (Monitor){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
 }
 
-void lw_os_reset_monitor(OsMonitor *monitor) {
-    *monitor = (OsMonitor){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
-}
-
-void lw_os_sleep_until(OsMonitor *monitor, bool (*is_ready)(void)) {
-    pthread_mutex_lock(&monitor->lock);
+void lw_os_sleep_until(OsMonitor monitor, bool (*is_ready)(void)) {
+    pthread_mutex_lock(&monitors[monitor].lock);
     while (!is_ready()) {
-        pthread_cond_wait(&monitor->changed, &monitor->lock);
+        pthread_cond_wait(&monitors[monitor].changed, &monitors[monitor].lock);
     }
-    pthread_mutex_unlock(&monitor->lock);
+    pthread_mutex_unlock(&monitors[monitor].lock);
 }
 
-void lw_os_wake(OsMonitor *monitor, int count) {
+void lw_os_wake(OsMonitor monitor, int count) {
     /* Once the lock has been free, a sleeper either is waiting or will see the change. */
-    pthread_mutex_lock(&monitor->lock);
-    pthread_mutex_unlock(&monitor->lock);
+    pthread_mutex_lock(&monitors[monitor].lock);
+    pthread_mutex_unlock(&monitors[monitor].lock);
     for (int i = 0; i < count; i++) {
-        pthread_cond_signal(&monitor->changed);
+        pthread_cond_signal(&monitors[monitor].changed);
     }
 }
 

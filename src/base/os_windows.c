@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "base/memory.h"
 #include "base/os.h"
 #include "base/os_machine.h"
 #include "base/os_thread.h"
@@ -71,10 +70,11 @@ int64_t lw_os_cache_bytes(void) {
 
 /* ---- Threads ---- */
 
-struct OsMonitor {
+static struct {
     SRWLOCK lock;
     CONDITION_VARIABLE changed;
-};
+} monitors[MONITOR_COUNT] = {{SRWLOCK_INIT, CONDITION_VARIABLE_INIT},
+                             {SRWLOCK_INIT, CONDITION_VARIABLE_INIT}};
 
 typedef void *Work(void *unused);
 
@@ -116,33 +116,24 @@ void lw_os_unlock_drivers(void) {
     ReleaseSRWLockExclusive(&driver_lock);
 }
 
-OsMonitor *lw_os_create_monitor(void) {
-    OsMonitor *monitor = lw_allocate(sizeof *monitor);
-    if (monitor) {
-        lw_os_reset_monitor(monitor);
-    }
-    return monitor;
+void lw_os_reset_monitor(OsMonitor monitor) {
+    (void)monitor; /* nothing forks */
 }
 
-void lw_os_reset_monitor(OsMonitor *monitor) {
-    InitializeSRWLock(&monitor->lock);
-    InitializeConditionVariable(&monitor->changed);
-}
-
-void lw_os_sleep_until(OsMonitor *monitor, bool (*is_ready)(void)) {
-    AcquireSRWLockExclusive(&monitor->lock);
+void lw_os_sleep_until(OsMonitor monitor, bool (*is_ready)(void)) {
+    AcquireSRWLockExclusive(&monitors[monitor].lock);
     while (!is_ready()) {
-        SleepConditionVariableSRW(&monitor->changed, &monitor->lock, INFINITE, 0);
+        SleepConditionVariableSRW(&monitors[monitor].changed, &monitors[monitor].lock, INFINITE, 0);
     }
-    ReleaseSRWLockExclusive(&monitor->lock);
+    ReleaseSRWLockExclusive(&monitors[monitor].lock);
 }
 
-void lw_os_wake(OsMonitor *monitor, int count) {
+void lw_os_wake(OsMonitor monitor, int count) {
     /* Once the lock has been free, a sleeper either is waiting or will see the change. */
-    AcquireSRWLockExclusive(&monitor->lock);
-    ReleaseSRWLockExclusive(&monitor->lock);
+    AcquireSRWLockExclusive(&monitors[monitor].lock);
+    ReleaseSRWLockExclusive(&monitors[monitor].lock);
     for (int i = 0; i < count; i++) {
-        WakeConditionVariable(&monitor->changed);
+        WakeConditionVariable(&monitors[monitor].changed);
     }
 }
 

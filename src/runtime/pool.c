@@ -14,7 +14,7 @@
 enum { MAX_THREADS = 1024, SPIN_NANOSECONDS = 50000 };
 
 typedef struct Waiters {
-    OsMonitor *monitor;
+    OsMonitor monitor;
     atomic_int sleeping;
 } Waiters;
 
@@ -26,7 +26,7 @@ static struct {
     atomic_int tickets;    /* a worker takes the highest, which is its task's index */
     atomic_int unfinished; /* tickets that are on offer or being worked on */
     Waiters workers, owner;
-} pool;
+} pool = {.workers.monitor = MONITOR_OF_WORKERS, .owner.monitor = MONITOR_OF_OWNER};
 
 static atomic_int thread_count; /* 0 until it is needed or set */
 static lw_scheduler host;
@@ -115,9 +115,7 @@ static void *work(void *unused) {
 }
 
 static void reset_waiters(Waiters *waiters) {
-    if (waiters->monitor) {
-        lw_os_reset_monitor(waiters->monitor);
-    }
+    lw_os_reset_monitor(waiters->monitor);
     atomic_store(&waiters->sleeping, 0);
 }
 
@@ -141,17 +139,9 @@ static bool take_ownership(void) {
     return !atomic_exchange(&pool.is_owned, true);
 }
 
-static bool can_sleep(Waiters *waiters) {
-    if (!waiters->monitor) {
-        waiters->monitor = lw_os_create_monitor();
-    }
-    return waiters->monitor != NULL;
-}
-
 /* Gives how many of them there are: the system may refuse some. */
 static int start_workers(int wanted) {
-    while (pool.worker_count < wanted && can_sleep(&pool.workers) && can_sleep(&pool.owner) &&
-           lw_os_start_thread(work)) {
+    while (pool.worker_count < wanted && lw_os_start_thread(work)) {
         pool.worker_count++;
     }
     return pool.worker_count < wanted ? pool.worker_count : wanted;

@@ -100,7 +100,7 @@ static void fail_each_allocation(void) {
     assert_true(failing > 10);
 }
 
-/* The first round also fails what the process keeps: the math library, the pool and spare scratch
+/* The first round also fails what the process keeps: the math library and spare scratch
  * memory. After that, nothing may be left behind. */
 static void each_allocation_may_fail(void **state) {
     (void)state;
