@@ -87,30 +87,13 @@ Order lw_order(Arena *arena, const Machine *machine) {
 
 /* ---- Interleaving ---- */
 
-/* Cuts the body, in its order, into runs of operations that do not depend on each other. */
-static int32_t count_runs(const Machine *machine, const Order *order) {
-    int32_t runs = 1;
-    Virtual first = order->operations[order->loop_start];
-    for (int32_t position = order->loop_start; position < order->length; position++) {
-        const Virtual *args = machine->operations[order->operations[position]].args;
-        for (int k = 0; k < 3 && args[k] != NO_VIRTUAL; k++) {
-            const Operation *arg = &machine->operations[args[k]];
-            if (args[k] >= first && arg->opcode != IN_MEMORY && !arg->is_invariant) {
-                first = order->operations[position];
-                runs++;
-            }
-        }
-    }
-    return runs;
-}
-
 static int smaller(int a, int b) {
     return a < b ? a : b;
 }
 
+/* Latency limits most bodies, even those with several chains: five or six copies hide it. */
 int lw_choose_copies(const Machine *machine, const Order *order) {
     enum {
-        WANTED_IN_FLIGHT = 8,    /* two units, each with a latency of four */
         VALUES_PER_REGISTER = 4, /* at the peak: hiding latency is worth a few spills */
         LIGHT_BODY = 12,         /* memory limits it, and four copies leave fewer remainders */
         CACHED_BODY = 400,       /* six copies of it fit in the cache of decoded instructions */
@@ -120,10 +103,10 @@ int lw_choose_copies(const Machine *machine, const Order *order) {
     if (length <= LIGHT_BODY) {
         return 4;
     }
-    int most = length <= CACHED_BODY ? 6 : length <= LONG_BODY ? 3 : 1;
-    int wanted = WANTED_IN_FLIGHT * count_runs(machine, order) / length;
     int registers = lw_count_bits(machine->target->vector_registers);
-    int copies = smaller(most, smaller(wanted, VALUES_PER_REGISTER * registers / order->pressure));
+    int wanted = 6 * order->pressure <= 2 * registers ? 6 : 5;
+    int most = length <= CACHED_BODY ? wanted : length <= LONG_BODY ? 3 : 1;
+    int copies = smaller(most, VALUES_PER_REGISTER * registers / order->pressure);
     return copies > 1 ? copies : 1;
 }
 
