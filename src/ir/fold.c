@@ -153,6 +153,8 @@ static IrValue fold_bits(IrBuilder *builder, IrInstruction instruction) {
         return is_constant(program, b, 0) ? a : IR_NONE;
     case IR_MULTIPLY:
         return fold_integer_multiply(builder, instruction);
+    case IR_MULTIPLY_WIDE:
+        return is_constant(program, b, 0) ? b : IR_NONE;
     case IR_AND:
         return fold_lattice(program, a, b, all_ones(instruction.type), 0);
     case IR_OR:

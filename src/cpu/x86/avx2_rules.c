@@ -192,7 +192,10 @@ static Vector signs_of(Lowering *lowering, const IrInstruction *select, Vector m
 static Vector select_lanes(Lowering *lowering, const IrInstruction *instruction) {
     Choice choice = lw_choice_of(lowering, instruction);
     if (lw_is_zero(lowering, choice.if_clear)) {
-        return lw_binary(lowering, VANDPS, choice.mask, lw_vector_of(lowering, choice.if_set));
+        return may_be_all_ones(lowering, choice.if_set)
+                   ? choice.mask
+                   : lw_binary(lowering, VANDPS, choice.mask,
+                               lw_vector_of(lowering, choice.if_set));
     }
     Vector a = lw_vector_of(lowering, choice.if_clear);
     if (lw_is_zero(lowering, choice.if_set)) {
