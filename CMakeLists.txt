@@ -24,7 +24,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 if(MSVC)
   # It contracts only if asked. Atomics need Visual Studio 2022, version 17.5.
   add_compile_options(/fp:precise /experimental:c11atomics /Zc:preprocessor /utf-8)
-  add_compile_definitions(_CRT_SECURE_NO_WARNINGS)
+  # Without the second, NAN is not a constant in Windows SDK 10.0.26100.
+  add_compile_definitions(_CRT_SECURE_NO_WARNINGS _UCRT_NOISY_NAN)
 else()
   add_compile_options(-ffp-contract=off -fno-math-errno)
   add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes)
