@@ -37,10 +37,9 @@ static lw_status create_cpu(const Signature *signature, Variant *variant) {
     }
     variant->code = kernel;
     variant->cost = lw_cpu_cost(kernel);
-    if (lw_cpu_scratch_size(kernel) <= STACK_SCRATCH_BYTES) {
-        variant->small_length =
-            lw_serial_length(variant->cost, bytes_per_element(program, variant->key));
-    }
+    variant->small_length =
+        lw_serial_length(variant->cost, bytes_per_element(program, variant->key));
+    variant->fits_stack = lw_cpu_scratch_size(kernel) <= STACK_SCRATCH_BYTES;
     return LW_OK;
 }
 

@@ -164,8 +164,7 @@ static inline lw_status run(Recipe recipe, void *const *operands, size_t n) {
     if (variant && n - 1 < (size_t)variant->small_length &&
         can_read_while_writing(recipe, operands[X], operands[OUT], n) &&
         (!reads_y(recipe) || can_read_while_writing(recipe, operands[Y], operands[OUT], n))) {
-        lw_run_small(variant, operands, n);
-        return LW_OK;
+        return lw_run_small(variant, operands, n) ? LW_OK : LW_ERROR_MEMORY;
     }
     return run_as_any_call(recipe, operands, n);
 }

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "cpu/cpu.h"
 #include "runtime/device.h"
+#include "runtime/repeat.h"
 #include "runtime/stages.h"
 
 lw_status lw_try_compiling(Arena *arena, void (*work)(Arena *arena, void *context), void *context) {
@@ -228,6 +229,7 @@ static void parse(Arena *arena, void *context) {
     const Program *program = lw_parse_program(arena, job->source);
     job->kernel = lw_arena_allocate(arena, 1, sizeof *job->kernel);
     job->kernel->program = *program;
+    job->kernel->kept_plan = lw_create_kept_plan(arena);
 }
 
 static lw_status check_options(const lw_options *options) {

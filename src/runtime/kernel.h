@@ -21,6 +21,7 @@ typedef struct Variant {
     /* These are 0 unless the device is the CPU. */
     double cost;          /* lw_cpu_cost */
     int64_t small_length; /* the most elements that lw_run_small takes */
+    bool fits_stack;      /* its scratch memory does */
     const struct Device *device;
     bool is_cached;
 } Variant;
@@ -62,6 +63,7 @@ struct lw_kernel {
     int device_index;
     _Atomic(Signature *) signatures[SIGNATURE_BUCKETS];
     atomic_int signature_count;
+    struct KeptPlan *kept_plan;
     Arena arena; /* holds all of this */
 };
 

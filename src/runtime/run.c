@@ -1,11 +1,15 @@
 /* lw_run and lw_infer. */
 #include "runtime/call.h"
+#include "runtime/repeat.h"
 #include "runtime/small.h"
 #include "runtime/stages.h"
 
 lw_status lw_run(lw_kernel *kernel, const lw_array *inputs, size_t input_count,
                  const lw_array *outputs, size_t output_count) {
-    if (lw_try_small_call(kernel, inputs, input_count, outputs, output_count)) {
+    bool is_complete = kernel && inputs && outputs && input_count == kernel->program.input_count &&
+                       output_count == kernel->program.output_count;
+    if (is_complete &&
+        (lw_try_small_call(kernel, inputs, outputs) || lw_try_repeating(kernel, inputs, outputs))) {
         return LW_OK;
     }
     uint64_t memory[PLANNING_WORDS];
@@ -17,6 +21,7 @@ lw_status lw_run(lw_kernel *kernel, const lw_array *inputs, size_t input_count,
                  .arena = {.next = (char *)memory, .left = sizeof memory}};
     lw_status status = lw_plan_call(&call);
     if (status == LW_OK) {
+        lw_keep_plan(&call);
         status = lw_run_call(&call);
     }
     lw_free_call(&call);

@@ -81,7 +81,7 @@ static bool take_output(SmallCall *call, size_t operand, const lw_array *output)
     return take_data(call, operand, output, bytes);
 }
 
-static bool weak_integers_fit(const RangeChecks *checks, void *const *inputs) {
+bool lw_weak_integers_fit(const RangeChecks *checks, void *const *inputs) {
     if (checks->count == 0) {
         return true;
     }
@@ -91,12 +91,18 @@ static bool weak_integers_fit(const RangeChecks *checks, void *const *inputs) {
     return status == LW_OK;
 }
 
-bool lw_try_small_call(lw_kernel *kernel, const lw_array *inputs, size_t input_count,
-                       const lw_array *outputs, size_t output_count) {
-    if (!kernel || !inputs || !outputs || input_count != kernel->program.input_count ||
-        output_count != kernel->program.output_count) {
+bool lw_run_small_off_stack(const Variant *variant, void *const *operands, size_t length) {
+    Scratch *scratch = lw_borrow_scratch(lw_cpu_scratch_size(variant->code));
+    if (!scratch) {
         return false;
     }
+    lw_run_small_in(scratch->memory, variant, operands, length);
+    lw_return_scratch(scratch);
+    return true;
+}
+
+bool lw_try_small_call(lw_kernel *kernel, const lw_array *inputs, const lw_array *outputs) {
+    size_t input_count = kernel->program.input_count;
     Signature *signature = lw_find_signature(kernel, inputs);
     SmallCall call;
     call.length = small_length_of(&outputs[0]);
@@ -111,16 +117,13 @@ bool lw_try_small_call(lw_kernel *kernel, const lw_array *inputs, size_t input_c
             return false;
         }
     }
-    for (size_t i = 0; i < output_count; i++) {
+    for (size_t i = 0; i < kernel->program.output_count; i++) {
         if (!take_output(&call, input_count + i, &outputs[i])) {
             return false;
         }
     }
     const Variant *variant = lw_find_variant(signature, call.key);
-    if (!variant || (int64_t)call.length > variant->small_length ||
-        !weak_integers_fit(&signature->lowered.checks, call.operands)) {
-        return false;
-    }
-    lw_run_small(variant, call.operands, call.length);
-    return true;
+    return variant && (int64_t)call.length <= variant->small_length &&
+           lw_weak_integers_fit(&signature->lowered.checks, call.operands) &&
+           lw_run_small(variant, call.operands, call.length);
 }

@@ -17,16 +17,30 @@ static inline bool lw_disturbs(const void *output, size_t output_bytes, const vo
            (output != input || output_bytes != input_bytes);
 }
 
-/* `length` is from 1 to the variant's small_length. */
-static inline void lw_run_small(const Variant *variant, void *const *operands, size_t length) {
-    char scratch[STACK_SCRATCH_BYTES + CPU_SCRATCH_ALIGNMENT];
+/* lw_check_ranges, in any floating-point state. */
+bool lw_weak_integers_fit(const RangeChecks *checks, void *const *inputs);
+
+static inline void lw_run_small_in(char *scratch, const Variant *variant, void *const *operands,
+                                   size_t length) {
     FloatState saved = lw_enter_default_floats();
     lw_cpu_run(variant->code, operands, length, lw_align_scratch(scratch), STORES_CACHED);
     lw_restore_floats(saved);
 }
 
-/* Runs the call if it is valid, dense and small, and its code exists. It reports no errors. */
-bool lw_try_small_call(lw_kernel *kernel, const lw_array *inputs, size_t input_count,
-                       const lw_array *outputs, size_t output_count);
+bool lw_run_small_off_stack(const Variant *variant, void *const *operands, size_t length);
+
+/* `length` is from 1 to the variant's small_length. False if there is no memory. */
+static inline bool lw_run_small(const Variant *variant, void *const *operands, size_t length) {
+    if (!variant->fits_stack) {
+        return lw_run_small_off_stack(variant, operands, length);
+    }
+    char scratch[STACK_SCRATCH_BYTES + CPU_SCRATCH_ALIGNMENT];
+    lw_run_small_in(scratch, variant, operands, length);
+    return true;
+}
+
+/* Runs the call if it is valid, dense and small, and its code exists. It reports no errors. There
+ * are as many inputs and outputs as the kernel has. */
+bool lw_try_small_call(lw_kernel *kernel, const lw_array *inputs, const lw_array *outputs);
 
 #endif

@@ -263,12 +263,16 @@ static int64_t chunk_step(const Sweep *sweep) {
     return rows * sweep->tile_columns;
 }
 
+bool lw_is_short_sweep(const Sweep *sweep) {
+    return (double)sweep->nanoseconds < 2 * nanoseconds_per_thread;
+}
+
 static void choose_threads(Sweep *sweep, double cost) {
     double each = sweep_element_nanoseconds(sweep, cost);
     sweep->nanoseconds = total_nanoseconds(each, sweep->loop.length);
     double worthwhile = each * (double)sweep->loop.length / nanoseconds_per_thread;
     sweep->threads = 1;
-    if (worthwhile >= 2) {
+    if (!lw_is_short_sweep(sweep)) {
         int allowed = lw_threads();
         sweep->threads = worthwhile < allowed ? (int)worthwhile : allowed;
         int64_t step = chunk_step(sweep);

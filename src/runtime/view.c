@@ -199,11 +199,9 @@ void lw_make_view(Arena *arena, const Program *program, size_t operand, const lw
 }
 
 void lw_check_address(Arena *arena, const Program *program, size_t operand, const View *view) {
-    uintptr_t address = (uintptr_t)view->data;
-    if (view->length > 0 &&
-        (address <= (uint64_t)-view->low || (uint64_t)view->high > UINTPTR_MAX - address)) {
+    if (view->length > 0 && !lw_is_addressable(view->data, view->low, view->high)) {
         lw_throw(arena, LW_ERROR_VALUE, "%s %s", lw_operand_text(arena, program, operand),
-                 address ? "reaches outside the address space" : "has NULL data");
+                 view->data ? "reaches outside the address space" : "has NULL data");
     }
 }
 

@@ -40,6 +40,11 @@ static inline int64_t lw_broadcast_stride(const View *view, int rank, int axis) 
     return own < 0 || view->shape[own] == 1 ? 0 : view->strides[own];
 }
 
+/* Whether the bytes from data + low up to data + high have addresses, of which none is NULL. */
+static inline bool lw_is_addressable(const void *data, int64_t low, int64_t high) {
+    return (uintptr_t)data > (uint64_t)-low && (uint64_t)high <= UINTPTR_MAX - (uintptr_t)data;
+}
+
 bool lw_same_shape(const View *a, const View *b);
 /* C order, for its shape and element size. */
 const int64_t *lw_dense_strides(Arena *arena, const View *view);

@@ -215,12 +215,22 @@ static void finish_case(Case *test, bool has_run, int number) {
     }
 }
 
+static void restore_windows(const Case *test) {
+    for (const Window *window = test->windows; window < test->windows + OPERANDS; window++) {
+        memcpy(window->memory, window->before, (size_t)window->bytes);
+    }
+}
+
 static void check_calls(uint64_t seed, int count, int64_t fewest, int64_t most) {
     for (int number = 0; number < count; number++) {
         Layout whole = random_shape(&seed, fewest, most);
         Case test;
         make_case(&seed, &test, &whole, number % 2);
         lw_status status = lw_run(kernel, test.arrays, INPUTS, test.arrays + INPUTS, 2);
+        if (number % 4 >= 2) { /* a second call may reuse the plan */
+            restore_windows(&test);
+            assert_int_equal(lw_run(kernel, test.arrays, INPUTS, test.arrays + INPUTS, 2), status);
+        }
         if (test.outputs_overlap) {
             assert_refused(status, LW_ERROR_VALUE, "output 1 overlaps output 0");
         } else {

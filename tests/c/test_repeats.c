@@ -1,0 +1,114 @@
+/* A call that is like the one before it reuses its plan, and is still checked. */
+#include "calls.h"
+#include "runtime/repeat.h"
+
+enum { ROWS = 3, COLUMNS = 4, LENGTH = ROWS * COLUMNS };
+
+static int32_t numbers[4 * LENGTH];
+static int32_t row[] = {100, 200, 300, 400};
+static lw_kernel *kernel;
+
+static const int64_t shape[] = {ROWS, COLUMNS};
+static const int64_t backward[] = {-COLUMNS * (int64_t)sizeof(int32_t), -(int64_t)sizeof(int32_t)};
+
+/* x and the output run backward from these indices, so that the plan flips their axes. */
+typedef struct Arrays {
+    lw_array inputs[3], output;
+} Arrays;
+
+static Arrays arrays_at(int x, int output, int64_t *weak) {
+    return (Arrays){{{&numbers[x], LW_INT32, 2, shape, backward, 0},
+                     {row, LW_INT32, 1, shape + 1, NULL, 0},
+                     {weak, LW_INT64, 0, NULL, NULL, LW_WEAK}},
+                    {&numbers[output], LW_INT32, 2, shape, backward, 0}};
+}
+
+static void reset_numbers(void) {
+    for (int i = 0; i < 4 * LENGTH; i++) {
+        numbers[i] = i;
+    }
+}
+
+static lw_status run(const Arrays *arrays) {
+    reset_numbers();
+    return lw_run(kernel, arrays->inputs, 3, &arrays->output, 1);
+}
+
+static bool repeats(const Arrays *arrays) {
+    reset_numbers();
+    return lw_try_repeating(kernel, arrays->inputs, &arrays->output);
+}
+
+static void check_numbers(int x, int output, int64_t weak) {
+    for (int i = 0; i < 4 * LENGTH; i++) {
+        int index = output - i;
+        bool is_written = index >= 0 && index < LENGTH;
+        assert_int_equal(numbers[i], is_written ? x - index + row[index % COLUMNS] + weak : i);
+    }
+}
+
+static void the_plan_serves_other_addresses_and_values(void **state) {
+    (void)state;
+    int64_t weak = 7;
+    Arrays arrays = arrays_at(11, 23, &weak);
+    assert_ok(run(&arrays));
+    weak = 9;
+    arrays = arrays_at(40, 13, &weak);
+    assert_true(repeats(&arrays));
+    check_numbers(40, 13, weak);
+}
+
+static void every_overlap_is_still_noticed(void **state) {
+    (void)state;
+    int64_t weak = 7;
+    for (int first = 11; first <= 23; first += 12) {
+        for (int output = 11; output < 4 * LENGTH; output++) {
+            Arrays arrays = arrays_at(23, first, &weak);
+            assert_ok(run(&arrays));
+            arrays = arrays_at(23, output, &weak);
+            assert_int_equal(repeats(&arrays), output == 11 || output >= 35 || output == first);
+            assert_ok(run(&arrays));
+            check_numbers(23, output, weak);
+        }
+    }
+}
+
+static void any_other_change_is_planned_and_checked_anew(void **state) {
+    (void)state;
+    int64_t weak = 7;
+    const Arrays good = arrays_at(11, 23, &weak);
+    assert_ok(run(&good));
+    Arrays bad = good;
+    bad.output.flags = LW_READ_ONLY;
+    assert_refused(run(&bad), LW_ERROR_VALUE, "read-only");
+    bad = good;
+    bad.output.dtype = LW_UINT32;
+    assert_refused(run(&bad), LW_ERROR_TYPE, "uint32");
+    bad = good;
+    bad.output.strides = AXES(0, 4);
+    assert_refused(run(&bad), LW_ERROR_VALUE, "overlaps itself");
+    bad = good;
+    bad.inputs[1].shape = AXES(3);
+    assert_refused(run(&bad), LW_ERROR_VALUE, "do not broadcast");
+    bad.inputs[1].shape = NULL;
+    assert_refused(run(&bad), LW_ERROR_VALUE, "its shape is NULL");
+    bad = good;
+    bad.inputs[0].data = NULL;
+    assert_refused(run(&bad), LW_ERROR_VALUE, "NULL data");
+    weak = INT64_MAX;
+    assert_refused(run(&good), LW_ERROR_VALUE, "int32");
+    weak = 7;
+    assert_true(repeats(&good));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_plan_serves_other_addresses_and_values),
+        cmocka_unit_test(every_overlap_is_still_noticed),
+        cmocka_unit_test(any_other_change_is_planned_and_checked_anew),
+    };
+    kernel = kernel_for("x + row + weak");
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    lw_kernel_free(kernel);
+    return failures;
+}
