@@ -52,6 +52,9 @@ void lw_add_link(NestBuilder *builder, Step *step, size_t number, size_t operand
 Step *lw_open_step(NestBuilder *builder, OperandSet reads) {
     Nest *nest = builder->nest;
     Step *step = &nest->steps[nest->step_count++];
+    /* These may stay empty, and C does not allow even NULL + 0. */
+    step->links = lw_arena_allocate(&builder->call->arena, 0, sizeof(Link));
+    step->folds = lw_arena_allocate(&builder->call->arena, 0, sizeof(Fold));
     for (size_t i = 0; i < nest->operand_count; i++) {
         if (lw_set_has(reads, i)) {
             lw_add_link(builder, step, i, i);
