@@ -5,174 +5,205 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* ---- Inputs ---- */
+#if defined(__APPLE__)
+#define st_mtim st_mtimespec
+#endif
 
-static bool map_or_read(InputFile *file, FILE *stream, size_t limit) {
+static const char temporary_name[] = ".lanewise-XXXXXX";
+
+/* ---- Any file ---- */
+
+FILE *open_input(const char *path) {
+    return strcmp(path, "-") == 0 ? stdin : fopen(path, "rb");
+}
+
+FileStatus status_of(FILE *file) {
     struct stat status;
-    if (fstat(fileno(stream), &status) != 0) {
-        return false;
+    if (fstat(fileno(file), &status) != 0 || !S_ISREG(status.st_mode)) {
+        return (FileStatus){0};
     }
-    if (!S_ISREG(status.st_mode) || status.st_size == 0 || ftello(stream) != 0) {
-        return read_stream(file, stream, limit);
-    }
-    size_t size = (size_t)status.st_size;
-    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fileno(stream), 0);
-    if (bytes == MAP_FAILED) {
-        return false;
-    }
-    *file = (InputFile){.bytes = bytes, .size = size, .is_mapped = true};
-    return true;
+    uint64_t nanoseconds = (uint64_t)status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec;
+    return (FileStatus){true, (size_t)status.st_size, (int64_t)nanoseconds};
 }
 
-bool open_input(InputFile *file, const char *path, size_t limit) {
-    if (strcmp(path, "-") == 0) {
-        return read_stream(file, stdin, limit) || fail_system("read", "standard input");
-    }
-    FILE *stream = fopen(path, "rb");
-    if (!stream) {
-        return fail_system("read", path);
-    }
-    bool ok = map_or_read(file, stream, limit) || fail_system("read", path);
-    fclose(stream);
-    return ok;
+bool is_terminal(FILE *file) {
+    return isatty(fileno(file));
 }
 
-bool unshare_input(InputFile *file, const char *path) {
-    return !file->is_mapped || mprotect(file->bytes, file->size, PROT_READ | PROT_WRITE) == 0 ||
-           fail_system("make a copy in memory of", path);
+int64_t read_at(FILE *file, size_t offset, void *bytes, size_t count) {
+    return pread(fileno(file), bytes, count, (off_t)offset);
 }
 
-void close_input(InputFile *file) {
-    if (file->is_mapped) {
-        munmap(file->bytes, file->size);
-    } else {
-        free(file->bytes);
-    }
+int64_t write_at(FILE *file, size_t offset, const void *bytes, size_t count) {
+    return pwrite(fileno(file), bytes, count, (off_t)offset);
+}
+
+bool reserve_space(FILE *file, size_t size) {
+#if defined(__APPLE__)
+    fstore_t store = {.fst_flags = F_ALLOCATEALL, .fst_posmode = F_PEOFPOSMODE, .fst_length = size};
+    return (fcntl(fileno(file), F_PREALLOCATE, &store) != -1 || errno == ENOTSUP) &&
+           ftruncate(fileno(file), (off_t)size) == 0;
+#else
+    errno = posix_fallocate(fileno(file), 0, (off_t)size);
+    return errno == 0;
+#endif
 }
 
 /* ---- Removing temporary files when a signal ends the process ---- */
 
+static const int fatal_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGPIPE};
+enum { FATAL_SIGNAL_COUNT = sizeof fatal_signals / sizeof *fatal_signals };
+
 static OutputFile *volatile unpublished;
 
-static void remove_temporaries(int signal_number) {
+static void remove_temporaries(void) {
     for (const OutputFile *file = unpublished; file; file = file->next) {
         unlink(file->temporary);
     }
-    raise(signal_number);
+}
+
+void abandon_outputs(const char *message) {
+    remove_temporaries();
+    ssize_t written = write(STDERR_FILENO, message, strlen(message));
+    (void)written;
+    _exit(EXIT_FAILURE);
+}
+
+static void end_by_signal(int number) {
+    remove_temporaries();
+    raise(number);
 }
 
 static void catch_signals(void) {
-    /* SIGBUS comes when another process cuts a mapped file short. */
-    static const int fatal[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGPIPE, SIGBUS};
-    const struct sigaction action = {.sa_handler = remove_temporaries, .sa_flags = SA_RESETHAND};
-    for (size_t i = 0; i < sizeof fatal / sizeof *fatal; i++) {
+    const struct sigaction action = {.sa_handler = end_by_signal, .sa_flags = SA_RESETHAND};
+    for (size_t i = 0; i < FATAL_SIGNAL_COUNT; i++) {
         struct sigaction previous;
-        if (sigaction(fatal[i], NULL, &previous) == 0 && previous.sa_handler != SIG_IGN) {
-            sigaction(fatal[i], &action, NULL);
+        if (sigaction(fatal_signals[i], NULL, &previous) == 0 && previous.sa_handler != SIG_IGN) {
+            sigaction(fatal_signals[i], &action, NULL);
         }
     }
-    /* A limit on file sizes then fails as a full disk does. */
-    signal(SIGXFSZ, SIG_IGN);
 }
 
-static void track_temporary(OutputFile *file) {
+static void block_signals(void) {
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    for (size_t i = 0; i < FATAL_SIGNAL_COUNT; i++) {
+        sigaddset(&blocked, fatal_signals[i]);
+    }
+    pthread_sigmask(SIG_BLOCK, &blocked, NULL);
+}
+
+static void track_temporary(OutputFile *file, char *name) {
+    file->temporary = name;
     file->next = unpublished;
     unpublished = file;
 }
 
-/* False if it was not being tracked. */
-static bool untrack_temporary(const OutputFile *file) {
+static void forget_temporary(OutputFile *file) {
     for (OutputFile *volatile *link = &unpublished; *link; link = &(*link)->next) {
         if (*link == file) {
             *link = file->next;
-            return true;
+            break;
         }
     }
-    return false;
+    free(file->temporary);
+    file->temporary = NULL;
 }
 
-/* ---- Outputs. The static functions report nothing, and leave the reason in errno. ---- */
+/* ---- Temporary files ---- */
+
+static char *join_path(const char *folder, const char *name) {
+    size_t size = folder ? strlen(folder) + strlen(name) + 2 : 0;
+    char *path = folder ? malloc(size) : NULL;
+    if (path) {
+        snprintf(path, size, "%s/%s", folder, name);
+    }
+    return path;
+}
 
 static const char *file_name(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
 }
 
-/* The real path of the directory that holds `path`, with `name` added. */
+/* The real path of the folder that holds `path`, with `name` added. */
 static char *sibling_path(const char *path, const char *name) {
     size_t length = (size_t)(file_name(path) - path);
-    char *directory = length > 0 ? strndup(path, length) : strdup(".");
-    char *real = directory ? realpath(directory, NULL) : NULL;
-    size_t size = real ? strlen(real) + strlen(name) + 2 : 0;
-    char *sibling = real ? malloc(size) : NULL;
-    if (sibling) {
-        snprintf(sibling, size, "%s/%s", real, name);
-    }
+    char *folder = length > 0 ? strndup(path, length) : strdup(".");
+    char *real = folder ? realpath(folder, NULL) : NULL;
+    char *sibling = join_path(real, name);
     free(real);
-    free(directory);
+    free(folder);
     return sibling;
 }
 
-static bool create_temporary(OutputFile *file, mode_t permissions) {
-    file->temporary = sibling_path(file->destination, ".lanewise-XXXXXX");
-    if (!file->temporary) {
-        return false;
-    }
-    catch_signals();
-    int descriptor = mkstemp(file->temporary);
-    if (descriptor < 0) {
-        return false;
-    }
-    track_temporary(file);
-    fchmod(descriptor, permissions); /* Some file systems have none, and that is no failure. */
-    file->stream = fdopen(descriptor, "r+b");
-    return file->stream != NULL;
+static FILE *open_temporary(int descriptor) {
+    signal(SIGXFSZ, SIG_IGN); /* A limit on file sizes then fails as a full disk does. */
+    return descriptor < 0 ? NULL : fdopen(descriptor, "r+b");
 }
 
-/* With its blocks reserved, a full disk is an error now and not a signal during the run. */
-static bool reserve_blocks(int descriptor, off_t size) {
-#if defined(__APPLE__)
-    fstore_t store = {.fst_flags = F_ALLOCATEALL, .fst_posmode = F_PEOFPOSMODE, .fst_length = size};
-    return (fcntl(descriptor, F_PREALLOCATE, &store) != -1 || errno == ENOTSUP) &&
-           ftruncate(descriptor, size) == 0;
-#else
-    errno = posix_fallocate(descriptor, 0, size);
-    return errno == 0;
+FILE *open_scratch_file(void) {
+    const char *folder = getenv("TMPDIR");
+    char *path = join_path(folder && *folder ? folder : "/tmp", temporary_name);
+    int descriptor = path ? mkstemp(path) : -1;
+    if (descriptor >= 0) {
+        unlink(path);
+    }
+    free(path);
+    return open_temporary(descriptor);
+}
+
+/* Not even SIGKILL leaves such a file behind, but only Linux has them, on most file systems. */
+static int create_nameless(const OutputFile *file) {
+    int descriptor = -1;
+#if defined(O_TMPFILE)
+    char *folder = sibling_path(file->destination, ".");
+    if (folder && access("/proc/self/fd", X_OK) == 0) {
+        descriptor = open(folder, O_TMPFILE | O_RDWR, 0600);
+    }
+    free(folder);
 #endif
+    (void)file;
+    return descriptor;
 }
 
-static bool map_temporary(OutputFile *file) {
-    if (!reserve_blocks(fileno(file->stream), (off_t)file->size)) {
-        return false;
+static int create_named(OutputFile *file) {
+    catch_signals();
+    char *name = sibling_path(file->destination, temporary_name);
+    int descriptor = name ? mkstemp(name) : -1;
+    if (descriptor < 0) {
+        free(name);
+    } else {
+        track_temporary(file, name);
     }
-    void *bytes =
-        mmap(NULL, file->size, PROT_READ | PROT_WRITE, MAP_SHARED, fileno(file->stream), 0);
-    file->bytes = bytes == MAP_FAILED ? NULL : bytes;
-    return file->bytes != NULL;
+    return descriptor;
 }
 
-static bool open_new(OutputFile *file) {
+static FILE *create_temporary(OutputFile *file, mode_t permissions) {
+    int descriptor = create_nameless(file);
+    descriptor = descriptor < 0 ? create_named(file) : descriptor;
+    if (descriptor >= 0) {
+        fchmod(descriptor, permissions); /* Some file systems have none, and that is no failure. */
+    }
+    return open_temporary(descriptor);
+}
+
+/* ---- Outputs ---- */
+
+static FILE *open_new(OutputFile *file, const char *path) {
     mode_t mask = umask(0);
     umask(mask);
-    file->destination = sibling_path(file->path, file_name(file->path));
-    return file->destination && create_temporary(file, 0666 & ~mask) && map_temporary(file);
+    file->destination = sibling_path(path, file_name(path));
+    return file->destination ? create_temporary(file, 0666 & ~mask) : NULL;
 }
 
-static bool open_replacement(OutputFile *file, mode_t permissions) {
-    file->destination = realpath(file->path, NULL);
-    return file->destination && access(file->destination, W_OK) == 0 &&
-           create_temporary(file, permissions) && map_temporary(file);
-}
-
-/* A pipe or a device cannot be mapped and must not be replaced, so it gets a buffer. */
-static bool open_stream(OutputFile *file, FILE *stream) {
-    file->stream = stream;
-    file->bytes = stream ? malloc(file->size) : NULL;
-    return file->bytes != NULL;
+static FILE *open_replacement(OutputFile *file, const char *path, mode_t permissions) {
+    file->destination = realpath(path, NULL);
+    bool is_writable = file->destination && access(file->destination, W_OK) == 0;
+    return is_writable ? create_temporary(file, permissions) : NULL;
 }
 
 static bool is_standard_output(const struct stat *status) {
@@ -181,25 +212,24 @@ static bool is_standard_output(const struct stat *status) {
            standard.st_ino == status->st_ino;
 }
 
-static bool open_by_kind(OutputFile *file) {
-    if (strcmp(file->path, "-") == 0) {
-        return open_stream(file, stdout);
+static FILE *open_by_kind(OutputFile *file, const char *path) {
+    if (strcmp(path, "-") == 0) {
+        return stdout;
     }
     struct stat status;
-    if (stat(file->path, &status) != 0) {
-        return errno == ENOENT && open_new(file);
+    if (stat(path, &status) != 0) {
+        return errno == ENOENT ? open_new(file, path) : NULL;
     }
     if (is_standard_output(&status)) {
-        return open_stream(file, stdout);
+        return stdout;
     }
-    return S_ISREG(status.st_mode) ? open_replacement(file, status.st_mode & 0777)
-                                   : open_stream(file, fopen(file->path, "wb"));
+    return S_ISREG(status.st_mode) ? open_replacement(file, path, status.st_mode & 0777)
+                                   : fopen(path, "wb");
 }
 
-bool open_output(OutputFile *file, const char *path, size_t size) {
-    file->path = path;
-    file->size = size;
-    return open_by_kind(file) || fail_system("write", path);
+bool open_output(OutputFile *file, const char *path) {
+    file->stream = open_by_kind(file, path);
+    return file->stream != NULL;
 }
 
 bool is_same_output(const OutputFile *a, const OutputFile *b) {
@@ -207,32 +237,37 @@ bool is_same_output(const OutputFile *a, const OutputFile *b) {
 }
 
 bool flush_output(OutputFile *file) {
-    bool ok = file->destination ? msync(file->bytes, file->size, MS_SYNC) == 0
-                                : fwrite(file->bytes, 1, file->size, file->stream) == file->size &&
-                                      fflush(file->stream) == 0;
-    return ok || fail_system("write", file->path);
+    return fflush(file->stream) == 0 && (!file->destination || fsync(fileno(file->stream)) == 0);
+}
+
+/* A link cannot replace a file, so a nameless one first takes a name that mkstemp has found. */
+bool name_output(OutputFile *file) {
+    block_signals();
+    if (!file->destination || file->temporary) {
+        return true;
+    }
+    int placeholder = create_named(file);
+    if (placeholder < 0 || close(placeholder) != 0 || unlink(file->temporary) != 0) {
+        return false;
+    }
+    char source[32];
+    snprintf(source, sizeof source, "/proc/self/fd/%d", fileno(file->stream));
+    return linkat(AT_FDCWD, source, AT_FDCWD, file->temporary, AT_SYMLINK_FOLLOW) == 0;
 }
 
 bool publish_output(OutputFile *file) {
     if (file->destination && rename(file->temporary, file->destination) != 0) {
-        return fail_system("write", file->path);
+        return false;
     }
-    untrack_temporary(file);
+    forget_temporary(file);
     return true;
 }
 
 void close_output(OutputFile *file) {
-    if (untrack_temporary(file)) {
+    if (file->temporary) {
         unlink(file->temporary);
     }
-    if (!file->destination) {
-        free(file->bytes);
-    } else if (file->bytes) {
-        munmap(file->bytes, file->size);
-    }
-    if (file->stream && file->stream != stdout) {
-        fclose(file->stream);
-    }
-    free(file->temporary);
+    forget_temporary(file);
+    close_file(file->stream);
     free(file->destination);
 }

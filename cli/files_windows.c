@@ -1,5 +1,3 @@
-/* Windows cannot replace a file that is mapped, and an output may name an input. So here files are
- * read into memory, and written from there. */
 #include "files.h"
 
 #include <windows.h>
@@ -10,76 +8,143 @@
 #include <stdlib.h>
 #include <string.h>
 
+static bool fail_as_windows_did(void) {
+    switch (GetLastError()) {
+    case ERROR_FILE_NOT_FOUND:
+    case ERROR_PATH_NOT_FOUND:
+        errno = ENOENT;
+        break;
+    case ERROR_ACCESS_DENIED:
+    case ERROR_SHARING_VIOLATION:
+        errno = EACCES;
+        break;
+    case ERROR_DISK_FULL:
+        errno = ENOSPC;
+        break;
+    default:
+        errno = EIO;
+    }
+    return false;
+}
+
+static HANDLE handle_of(FILE *file) {
+    return (HANDLE)_get_osfhandle(_fileno(file));
+}
+
 static FILE *in_binary(FILE *stream) {
     _setmode(_fileno(stream), _O_BINARY);
     return stream;
 }
 
-static bool is_on_disk(FILE *stream) {
-    return GetFileType((HANDLE)_get_osfhandle(_fileno(stream))) == FILE_TYPE_DISK;
+/* ---- Any file ---- */
+
+FILE *open_input(const char *path) {
+    return strcmp(path, "-") == 0 ? in_binary(stdin) : fopen(path, "rb");
 }
 
-bool open_input(InputFile *file, const char *path, size_t limit) {
-    if (strcmp(path, "-") == 0) {
-        return read_stream(file, in_binary(stdin), limit) || fail_system("read", "standard input");
+FileStatus status_of(FILE *file) {
+    BY_HANDLE_FILE_INFORMATION status;
+    if (GetFileType(handle_of(file)) != FILE_TYPE_DISK ||
+        !GetFileInformationByHandle(handle_of(file), &status)) {
+        return (FileStatus){0};
     }
-    FILE *stream = fopen(path, "rb");
-    if (!stream) {
-        return fail_system("read", path);
-    }
-    bool ok = read_stream(file, stream, is_on_disk(stream) ? SIZE_MAX : limit) ||
-              fail_system("read", path);
-    fclose(stream);
-    return ok;
+    FILETIME time = status.ftLastWriteTime;
+    return (FileStatus){true, (size_t)((uint64_t)status.nFileSizeHigh << 32 | status.nFileSizeLow),
+                        (int64_t)((uint64_t)time.dwHighDateTime << 32 | time.dwLowDateTime)};
 }
 
-bool unshare_input(InputFile *file, const char *path) {
-    (void)file, (void)path;
-    return true;
+bool is_terminal(FILE *file) {
+    DWORD mode;
+    return GetConsoleMode(handle_of(file), &mode);
 }
 
-void close_input(InputFile *file) {
-    free(file->bytes);
+static bool seek_to(FILE *file, size_t offset) {
+    return _lseeki64(_fileno(file), (int64_t)offset, SEEK_SET) >= 0;
 }
 
-static FILE *create_temporary(OutputFile *file) {
+int64_t read_at(FILE *file, size_t offset, void *bytes, size_t count) {
+    return seek_to(file, offset) ? _read(_fileno(file), bytes, (unsigned)min(count, INT_MAX)) : -1;
+}
+
+int64_t write_at(FILE *file, size_t offset, const void *bytes, size_t count) {
+    return seek_to(file, offset) ? _write(_fileno(file), bytes, (unsigned)min(count, INT_MAX)) : -1;
+}
+
+bool reserve_space(FILE *file, size_t size) {
+    return seek_to(file, size) && (SetEndOfFile(handle_of(file)) || fail_as_windows_did());
+}
+
+/* ---- Temporary files ---- */
+
+/* Windows deletes such a file when it is closed, however the process ends. */
+static bool set_doomed(FILE *file, bool is_doomed) {
+    FILE_DISPOSITION_INFO disposition = {is_doomed};
+    return SetFileInformationByHandle(handle_of(file), FileDispositionInfo, &disposition,
+                                      sizeof disposition) ||
+           fail_as_windows_did();
+}
+
+static char *temporary_name(const char *start) {
     static unsigned count;
-    size_t size = strlen(file->destination) + 40;
+    size_t size = strlen(start) + 40;
     char *name = malloc(size);
-    if (!name) {
-        return NULL;
+    if (name) {
+        snprintf(name, size, "%s.lanewise-%lu-%u", start, GetCurrentProcessId(), count++);
     }
-    snprintf(name, size, "%s.lanewise-%lu-%u", file->destination, GetCurrentProcessId(), count++);
-    int descriptor = _open(name, _O_WRONLY | _O_CREAT | _O_EXCL | _O_BINARY, 0600);
-    if (descriptor < 0) {
-        free(name);
-        return NULL;
-    }
-    file->temporary = name;
-    return _fdopen(descriptor, "wb");
+    return name;
 }
+
+static FILE *create_temporary(const char *name) {
+    HANDLE handle = CreateFileA(name, GENERIC_READ | GENERIC_WRITE | DELETE, 0, NULL, CREATE_NEW,
+                                FILE_ATTRIBUTE_NORMAL, NULL);
+    if (handle == INVALID_HANDLE_VALUE) {
+        fail_as_windows_did();
+        return NULL;
+    }
+    FILE *file = _fdopen(_open_osfhandle((intptr_t)handle, _O_RDWR | _O_BINARY), "r+b");
+    if (file && !set_doomed(file, true)) {
+        fclose(file);
+        remove(name);
+        return NULL;
+    }
+    return file;
+}
+
+FILE *open_scratch_file(void) {
+    char folder[MAX_PATH + 1] = "";
+    GetTempPathA(sizeof folder, folder);
+    char *name = temporary_name(folder);
+    FILE *file = name ? create_temporary(name) : NULL;
+    free(name);
+    return file;
+}
+
+void abandon_outputs(const char *message) {
+    _write(_fileno(stderr), message, (unsigned)strlen(message));
+    _exit(EXIT_FAILURE);
+}
+
+/* ---- Outputs ---- */
 
 /* The full name of a device or a pipe, such as NUL, starts with \\.\ */
-static FILE *open_by_kind(OutputFile *file) {
-    if (strcmp(file->path, "-") == 0) {
+static FILE *open_by_kind(OutputFile *file, const char *path) {
+    if (strcmp(path, "-") == 0) {
         return in_binary(stdout);
     }
-    char *full = _fullpath(NULL, file->path, 0);
+    char *full = _fullpath(NULL, path, 0);
     if (full && strncmp(full, "\\\\.\\", 4) == 0) {
         free(full);
-        return fopen(file->path, "wb");
+        return fopen(path, "wb");
     }
     file->destination = full;
     bool is_writable = full && (_access(full, 2) == 0 || errno == ENOENT);
-    return is_writable ? create_temporary(file) : NULL;
+    file->temporary = is_writable ? temporary_name(full) : NULL;
+    return file->temporary ? create_temporary(file->temporary) : NULL;
 }
 
-bool open_output(OutputFile *file, const char *path, size_t size) {
-    file->path = path;
-    file->size = size;
-    file->stream = open_by_kind(file);
-    file->bytes = file->stream ? malloc(size) : NULL;
-    return file->bytes || fail_system("write", path);
+bool open_output(OutputFile *file, const char *path) {
+    file->stream = open_by_kind(file, path);
+    return file->stream != NULL;
 }
 
 bool is_same_output(const OutputFile *a, const OutputFile *b) {
@@ -87,25 +152,24 @@ bool is_same_output(const OutputFile *a, const OutputFile *b) {
 }
 
 bool flush_output(OutputFile *file) {
-    bool ok = fwrite(file->bytes, 1, file->size, file->stream) == file->size &&
-              fflush(file->stream) == 0 &&
-              (!file->destination || _commit(_fileno(file->stream)) == 0);
-    return ok || fail_system("write", file->path);
+    return fflush(file->stream) == 0 && (!file->destination || _commit(_fileno(file->stream)) == 0);
 }
 
-static void close_stream(OutputFile *file) {
-    if (file->stream && file->stream != stdout) {
-        fclose(file->stream);
+/* Windows renames only a closed file. */
+bool name_output(OutputFile *file) {
+    SetConsoleCtrlHandler(NULL, TRUE);
+    if (file->destination && !set_doomed(file->stream, false)) {
+        return false;
     }
+    close_file(file->stream);
     file->stream = NULL;
+    return true;
 }
 
 bool publish_output(OutputFile *file) {
-    close_stream(file);
     if (file->destination &&
         !MoveFileExA(file->temporary, file->destination, MOVEFILE_REPLACE_EXISTING)) {
-        return fail("cannot write %s: Windows refused to replace it, with error %lu", file->path,
-                    GetLastError());
+        return fail_as_windows_did();
     }
     free(file->temporary);
     file->temporary = NULL;
@@ -113,11 +177,10 @@ bool publish_output(OutputFile *file) {
 }
 
 void close_output(OutputFile *file) {
-    close_stream(file);
+    close_file(file->stream);
     if (file->temporary) {
         remove(file->temporary);
     }
-    free(file->bytes);
     free(file->temporary);
     free(file->destination);
 }

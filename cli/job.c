@@ -6,33 +6,35 @@
 #include <stdlib.h>
 #include <string.h>
 
+static const char *input_name(const char *path) {
+    return strcmp(path, "-") == 0 ? "standard input" : path;
+}
+
 /* ---- The program ---- */
 
-static bool compile_bytes(Job *job, const Options *options, const InputFile *file) {
-    if (file->size > LW_MAX_SOURCE_BYTES) {
-        return fail("%s is longer than the limit of %d bytes for a program", options->program_file,
+/* `source` has room for the longest program and one byte more, and is zeroed. */
+static bool read_program(const char *path, char *source) {
+    FILE *file = open_input(path);
+    size_t size = file ? fread(source, 1, LW_MAX_SOURCE_BYTES + 1, file) : 0;
+    bool ok = (file && !ferror(file)) || fail_system("read", input_name(path));
+    close_file(file);
+    if (ok && size > LW_MAX_SOURCE_BYTES) {
+        return fail("%s is longer than the limit of %d bytes for a program", input_name(path),
                     LW_MAX_SOURCE_BYTES);
     }
-    if (memchr(file->bytes, '\0', file->size)) {
+    if (ok && strlen(source) < size) {
         return misuse("%s has null bytes, as UTF-16 and binary files do; a program is UTF-8 text",
-                      options->program_file);
+                      input_name(path));
     }
-    char *source = allocate(file->size + 1, 1);
-    if (!source) {
-        return false;
-    }
-    memcpy(source, file->bytes, file->size);
-    bool ok = check(lw_compile(source, &options->kernel, &job->kernel));
-    free(source);
     return ok;
 }
 
 static bool compile_program(Job *job, const Options *options) {
     if (options->program_file) {
-        InputFile file = {0};
-        bool ok = open_input(&file, options->program_file, LW_MAX_SOURCE_BYTES) &&
-                  compile_bytes(job, options, &file);
-        close_input(&file);
+        char *source = allocate(LW_MAX_SOURCE_BYTES + 1, 1);
+        bool ok = source && read_program(options->program_file, source) &&
+                  check(lw_compile(source, &options->kernel, &job->kernel));
+        free(source);
         return ok;
     }
     if (options->word_count == 0) {
@@ -135,47 +137,27 @@ static bool check_file_dtype(const Job *job, size_t index, lw_dtype found) {
 }
 
 static bool load_file(Job *job, size_t index) {
-    Input *input = &job->inputs[index];
-    const char *label = strcmp(input->value, "-") == 0 ? "standard input" : input->value;
-    NpyArray array;
-    if (!open_input(&input->file, input->value, SIZE_MAX) ||
-        !npy_parse(label, input->file.bytes, input->file.size, &array) ||
-        !check_file_dtype(job, index, array.layout.dtype)) {
-        return false;
+    Stored *array = &job->stored[index];
+    array->name = input_name(job->inputs[index].value);
+    FILE *file = open_input(job->inputs[index].value);
+    if (!file) {
+        return fail_system("read", array->name);
     }
-    if (array.is_swapped) {
-        if (!unshare_input(&input->file, label)) {
-            return false;
-        }
-        npy_swap(&array, input->file.bytes);
-    }
-    input->layout = array.layout;
-    job->arrays[index] = view_layout(&input->layout, input->file.bytes + array.offset);
-    return true;
-}
-
-static bool load_numbers(Job *job, size_t index) {
-    Input *input = &job->inputs[index];
-    lw_dtype dtype = wanted_dtype(job, index);
-    if (!parse_numbers(lw_input_name(job->kernel, index), input->value, dtype, &input->layout,
-                       &input->numbers)) {
-        return false;
-    }
-    job->arrays[index] = view_layout(&input->layout, input->numbers);
-    if (dtype == LW_NO_DTYPE && input->layout.rank == 0) {
-        job->arrays[index].flags = LW_WEAK;
-    }
-    return true;
+    return npy_open(file, array) && check_file_dtype(job, index, array->layout.dtype);
 }
 
 static bool load_input(Job *job, size_t index) {
-    Input *input = &job->inputs[index];
-    if (input->value) {
-        return looks_like_numbers(input->value) ? load_numbers(job, index) : load_file(job, index);
+    const char *value = job->inputs[index].value;
+    Stored *array = &job->stored[index];
+    if (!value) {
+        array->layout = (lw_layout){.dtype = wanted_dtype(job, index), .rank = 1};
+        return true;
     }
-    input->layout = (lw_layout){.dtype = wanted_dtype(job, index), .rank = 1};
-    job->arrays[index] = view_layout(&input->layout, NULL);
-    return true;
+    if (looks_like_numbers(value)) {
+        array->name = lw_input_name(job->kernel, index);
+        return parse_numbers(value, wanted_dtype(job, index), array);
+    }
+    return load_file(job, index);
 }
 
 Job *load_job(const Options *options, bool needs_values) {
@@ -186,6 +168,7 @@ Job *load_job(const Options *options, bool needs_values) {
     bool ok = compile_program(job, options) && assign_words(job, options, needs_values);
     for (size_t i = 0; ok && i < job->input_count; i++) {
         ok = load_input(job, i);
+        job->arrays[i] = view_stored(&job->stored[i], job->stored[i].memory);
     }
     if (!ok) {
         free_job(job);
@@ -196,8 +179,7 @@ Job *load_job(const Options *options, bool needs_values) {
 
 void free_job(Job *job) {
     for (size_t i = 0; i < job->input_count; i++) {
-        close_input(&job->inputs[i].file);
-        free(job->inputs[i].numbers);
+        close_stored(&job->stored[i]);
     }
     lw_kernel_free(job->kernel);
     free(job);

@@ -2,22 +2,20 @@
 #ifndef LW_CLI_JOB_H
 #define LW_CLI_JOB_H
 
-#include "files.h"
 #include "options.h"
+#include "stored.h"
 
 typedef struct Input {
     lw_dtype stated_dtype; /* from "name:dtype", or LW_NO_DTYPE */
     const char *value;     /* what follows "=", or NULL */
-    lw_layout layout;
-    InputFile file;
-    void *numbers;
 } Input;
 
 typedef struct Job {
     lw_kernel *kernel;
     size_t input_count;
     Input inputs[LW_MAX_OPERANDS];
-    lw_array arrays[LW_MAX_OPERANDS];
+    Stored stored[LW_MAX_OPERANDS];
+    lw_array arrays[LW_MAX_OPERANDS]; /* Only those in memory have data. */
 } Job;
 
 /* Unless `needs_values`, an input may be a type alone, which stands for an array with no data. */

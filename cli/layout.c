@@ -1,10 +1,22 @@
 #include "layout.h"
 
+int axis_at(int place, int rank, bool is_fortran) {
+    return is_fortran ? place : rank - 1 - place;
+}
+
+int count_long_axes(const lw_layout *layout) {
+    int count = 0;
+    for (int axis = 0; axis < layout->rank; axis++) {
+        count += layout->shape[axis] > 1;
+    }
+    return count;
+}
+
 bool make_dense(lw_layout *layout, bool is_fortran, size_t *bytes) {
     int64_t stride = (int64_t)lw_dtype_size(layout->dtype);
     bool is_empty = false;
-    for (int i = 0; i < layout->rank; i++) {
-        int axis = is_fortran ? i : layout->rank - 1 - i;
+    for (int place = 0; place < layout->rank; place++) {
+        int axis = axis_at(place, layout->rank, is_fortran);
         int64_t length = layout->shape[axis];
         layout->strides[axis] = stride;
         if (length == 0) {
@@ -20,7 +32,6 @@ bool make_dense(lw_layout *layout, bool is_fortran, size_t *bytes) {
 }
 
 bool is_only_fortran(const lw_layout *layout) {
-    int long_axes = 0;
     int64_t previous_stride = 0;
     for (int axis = 0; axis < layout->rank; axis++) {
         if (layout->shape[axis] == 1) {
@@ -30,9 +41,8 @@ bool is_only_fortran(const lw_layout *layout) {
             return false;
         }
         previous_stride = layout->strides[axis];
-        long_axes++;
     }
-    return long_axes > 1;
+    return count_long_axes(layout) > 1;
 }
 
 lw_array view_layout(const lw_layout *layout, void *data) {

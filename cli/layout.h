@@ -5,6 +5,12 @@
 #include <lanewise/lanewise.h>
 #include <stdbool.h>
 
+/* The axis that comes at this place in memory, where place 0 varies fastest. */
+int axis_at(int place, int rank, bool is_fortran);
+
+/* How many axes have more than one element. */
+int count_long_axes(const lw_layout *layout);
+
 /* Sets the strides from the type and shape. False if the size is too large to address. */
 bool make_dense(lw_layout *layout, bool is_fortran, size_t *bytes);
 

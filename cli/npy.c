@@ -5,10 +5,11 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const char magic[] = "\x93NUMPY";
-enum { MAGIC_BYTES = 6, VERSION_BYTES = 2, DATA_ALIGNMENT = 64 };
+enum { MAGIC_BYTES = 6, VERSION_BYTES = 2, DATA_ALIGNMENT = 64, LONGEST_TEXT = 1 << 20 };
 
 static const char *const type_codes[] = {
     [LW_BOOL] = "b1",    [LW_INT8] = "i1",      [LW_UINT8] = "u1",       [LW_INT16] = "i2",
@@ -27,16 +28,15 @@ static char native_order(void) {
 enum { KEY_DESCR = 1, KEY_ORDER = 2, KEY_SHAPE = 4, ALL_KEYS = 7 };
 
 typedef struct Parser {
-    const char *path;
     const unsigned char *next;
     const unsigned char *end;
-    NpyArray *array;
+    Stored *array;
     bool is_fortran;
     unsigned keys_seen;
 } Parser;
 
 static bool refuse_header(const Parser *parser, const char *expected) {
-    return fail("%s has a damaged header: expected %s", parser->path, expected);
+    return fail("%s has a damaged header: expected %s", parser->array->name, expected);
 }
 
 static void skip_space(Parser *parser) {
@@ -104,7 +104,7 @@ static bool parse_descr(Parser *parser) {
     char descr[32] = "";
     if (accept(parser, "[")) {
         return fail("%s holds a structured array; save each field as a file of its own",
-                    parser->path);
+                    parser->array->name);
     }
     if (!accept_string(parser, descr, sizeof descr)) {
         return refuse_header(parser, "a type after 'descr'");
@@ -117,7 +117,7 @@ static bool parse_descr(Parser *parser) {
             return true;
         }
     }
-    return fail("%s holds %s (dtype '%s')", parser->path, describe_unsupported(code), descr);
+    return fail("%s holds %s (dtype '%s')", parser->array->name, describe_unsupported(code), descr);
 }
 
 /* order = "True" | "False" */
@@ -136,7 +136,7 @@ static bool parse_shape(Parser *parser) {
     }
     while (!accept(parser, ")")) {
         if (layout->rank == LW_MAX_RANK) {
-            return fail("%s has a rank above the limit of %d", parser->path, LW_MAX_RANK);
+            return fail("%s has a rank above the limit of %d", parser->array->name, LW_MAX_RANK);
         }
         if (!accept_length(parser, &layout->shape[layout->rank++])) {
             return refuse_header(parser, "a length in the shape");
@@ -197,73 +197,103 @@ static bool parse_header(Parser *parser) {
 
 /* ---- The file ---- */
 
-static bool check_magic(const char *path, const unsigned char *file, size_t size) {
-    if (size == 0) {
-        return fail("%s is empty", path);
+static bool refuse_short_header(FILE *file, const char *name) {
+    return ferror(file) ? fail_system("read", name)
+                        : fail("%s is truncated: it ends inside its header", name);
+}
+
+static bool read_magic(FILE *file, const char *name) {
+    char start[MAGIC_BYTES];
+    size_t size = fread(start, 1, sizeof start, file);
+    if (size == 0 && !ferror(file)) {
+        return fail("%s is empty", name);
     }
-    if (size >= 4 && memcmp(file, "PK\x03\x04", 4) == 0) {
+    if (size >= 4 && memcmp(start, "PK\x03\x04", 4) == 0) {
         return fail("%s is a .npz or other zip archive; unzip it, and name a .npy file from it",
-                    path);
+                    name);
     }
-    if (memcmp(file, magic, size < MAGIC_BYTES ? size : MAGIC_BYTES) != 0) {
-        return fail("%s is not a .npy file, as numpy.save writes them", path);
+    if (memcmp(start, magic, size) != 0) {
+        return fail("%s is not a .npy file, as numpy.save writes them", name);
     }
-    return true;
+    return size == sizeof start || refuse_short_header(file, name);
 }
 
-/* Sets the parser to the header's text, which follows the magic, the version and its length. */
-static bool find_header(Parser *parser, const unsigned char *file, size_t size) {
-    size_t prefix = MAGIC_BYTES + VERSION_BYTES;
-    if (size < prefix + sizeof(uint32_t)) {
-        return fail("%s is truncated: it ends inside its header", parser->path);
+/* Reads the version and the length of the header's text, and so learns where the data starts. */
+static bool read_text_length(FILE *file, Stored *array, size_t *length) {
+    unsigned char version[VERSION_BYTES];
+    if (fread(version, sizeof version, 1, file) != 1) {
+        return refuse_short_header(file, array->name);
     }
-    int major = file[MAGIC_BYTES];
-    int minor = file[MAGIC_BYTES + 1];
-    if (major < 1 || major > 3 || minor != 0) {
-        return fail("%s has .npy version %d.%d; Lanewise reads 1.0, 2.0 and 3.0", parser->path,
-                    major, minor);
+    if (version[0] < 1 || version[0] > 3 || version[1] != 0) {
+        return fail("%s has .npy version %d.%d; Lanewise reads 1.0, 2.0 and 3.0", array->name,
+                    version[0], version[1]);
     }
+    unsigned char digits[4] = {0};
+    size_t width = version[0] == 1 ? 2 : 4;
+    if (fread(digits, width, 1, file) != 1) {
+        return refuse_short_header(file, array->name);
+    }
+    *length = digits[0] | digits[1] << 8 | digits[2] << 16 | (size_t)digits[3] << 24;
+    array->offset = MAGIC_BYTES + VERSION_BYTES + width + *length;
+    return *length <= LONGEST_TEXT ||
+           fail("%s has a header longer than the limit of %d bytes", array->name, LONGEST_TEXT);
+}
+
+static bool read_header(FILE *file, Stored *array) {
     size_t length = 0;
-    for (int i = 0; i < (major == 1 ? 2 : 4); i++) {
-        length |= (size_t)file[prefix++] << 8 * i;
-    }
-    if (length > size - prefix) {
-        return fail("%s is truncated: it ends inside its header", parser->path);
-    }
-    parser->next = file + prefix;
-    parser->end = parser->next + length;
-    parser->array->offset = prefix + length;
-    return true;
-}
-
-bool npy_parse(const char *path, const unsigned char *file, size_t size, NpyArray *array) {
-    *array = (NpyArray){0};
-    Parser parser = {.path = path, .array = array};
-    if (!check_magic(path, file, size) || !find_header(&parser, file, size) ||
-        !parse_header(&parser)) {
+    if (!read_magic(file, array->name) || !read_text_length(file, array, &length)) {
         return false;
     }
-    if (!make_dense(&array->layout, parser.is_fortran, &array->bytes)) {
-        return fail("%s has a shape too large to address", path);
+    unsigned char *text = allocate(length, 1);
+    if (!text) {
+        return false;
     }
-    if (array->bytes > size - array->offset) {
-        return fail("%s is truncated: its shape needs %zu bytes of data, and it has %zu", path,
-                    array->bytes, size - array->offset);
-    }
-    return true;
+    Parser parser = {.next = text, .end = text + length, .array = array};
+    bool ok = fread(text, 1, length, file) == length ? parse_header(&parser)
+                                                     : refuse_short_header(file, array->name);
+    free(text);
+    /* Where the two orders are the same, the strides are C's. */
+    bool is_fortran = parser.is_fortran && count_long_axes(&array->layout) > 1;
+    return ok && (make_dense(&array->layout, is_fortran, &array->bytes) ||
+                  fail("%s has a shape too large to address", array->name));
 }
 
-void npy_swap(const NpyArray *array, unsigned char *file) {
-    lw_dtype dtype = array->layout.dtype;
-    size_t width = lw_dtype_size(dtype) / (is_complex(dtype) ? 2 : 1);
-    for (size_t start = 0; start < array->bytes; start += width) {
-        unsigned char *number = file + array->offset + start;
-        for (size_t low = 0, high = width - 1; low < high; low++, high--) {
-            unsigned char byte = number[low];
-            number[low] = number[high];
-            number[high] = byte;
+static bool refuse_short_data(const char *name, size_t needed, size_t found) {
+    return fail("%s is truncated: its shape needs %zu bytes of data, and it has %zu", name, needed,
+                found);
+}
+
+static bool copy_from_pipe(FILE *pipe, Stored *array) {
+    const char *name = array->name;
+    array->offset = 0;
+    bool ok = make_scratch(array);
+    for (size_t offset = 0; ok && offset < array->bytes; offset += PIECE_BYTES) {
+        char piece[PIECE_BYTES];
+        size_t count = fread(piece, 1, piece_at(array, offset), pipe);
+        if (count < piece_at(array, offset)) {
+            return ferror(pipe) ? fail_system("read", name)
+                                : refuse_short_data(name, array->bytes, offset + count);
         }
+        ok = write_stored(array, offset, piece, count);
     }
+    return ok;
+}
+
+bool npy_open(FILE *file, Stored *array) {
+    FileStatus status = status_of(file);
+    /* Standard input may be a regular file that holds one array after another. */
+    if (!status.is_regular || file == stdin) {
+        bool ok = read_header(file, array) && copy_from_pipe(file, array);
+        close_file(file);
+        return ok;
+    }
+    array->file = file;
+    array->status = status;
+    if (!read_header(file, array)) {
+        return false;
+    }
+    size_t found = status.size > array->offset ? status.size - array->offset : 0;
+    return found >= array->bytes || refuse_short_data(array->name, array->bytes, found);
 }
 
 /* Version 1.0 always serves: the text of the greatest rank is under 800 bytes. */

@@ -2,20 +2,12 @@
 #ifndef LW_CLI_NPY_H
 #define LW_CLI_NPY_H
 
-#include "layout.h"
+#include "stored.h"
 
-typedef struct NpyArray {
-    lw_layout layout; /* NumPy's V2 is read as bfloat16 */
-    bool is_swapped;  /* the byte order is not this machine's */
-    size_t offset;    /* of the data in the file */
-    size_t bytes;     /* of the data */
-} NpyArray;
-
-/* Reads the header of a whole file, and checks that the data is all there. */
-bool npy_parse(const char *path, const unsigned char *file, size_t size, NpyArray *array);
-
-/* Puts the data in this machine's byte order. */
-void npy_swap(const NpyArray *array, unsigned char *file);
+/* Checks that the data is all there, and reads NumPy's V2 as bfloat16. A regular file's data stays
+ * where it is, and a pipe's is copied. The array starts zeroed but for its name, and takes charge
+ * of the file: close the array whether or not this succeeds. */
+bool npy_open(FILE *file, Stored *array);
 
 enum { NPY_MAX_HEADER = 1024 };
 

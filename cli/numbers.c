@@ -72,7 +72,7 @@ static bool scan_number(const char *start, const char *end, Number *number) {
     return start < end && (scan_bool(number) || scan_integer(number) || scan_floating(number));
 }
 
-bool is_single_number(const char *text) {
+static bool is_single_number(const char *text) {
     Number number;
     return scan_number(text, text + strlen(text), &number);
 }
@@ -149,32 +149,32 @@ static bool cast_numbers(Number *numbers, size_t count, const lw_layout *layout,
     return ok;
 }
 
-static bool store_numbers(const char *name, Number *numbers, size_t count, lw_layout *layout,
-                          void **data) {
+static bool store_numbers(Number *numbers, size_t count, Stored *array) {
+    lw_layout *layout = &array->layout;
     for (size_t i = 0; i < count; i++) {
         if (!fits(&numbers[i], layout->dtype)) {
-            return misuse("input '%s': %.*s does not fit %s", name, numbers[i].length,
+            return misuse("input '%s': %.*s does not fit %s", array->name, numbers[i].length,
                           numbers[i].text, lw_dtype_name(layout->dtype));
         }
     }
     layout->shape[0] = (int64_t)count;
-    layout->strides[0] = (int64_t)lw_dtype_size(layout->dtype);
-    *data = allocate(count, lw_dtype_size(layout->dtype));
-    return *data && cast_numbers(numbers, count, layout, *data);
+    make_dense(layout, false, &array->bytes);
+    array->memory = allocate(array->bytes, 1);
+    return array->memory && cast_numbers(numbers, count, layout, array->memory);
 }
 
-bool parse_numbers(const char *name, const char *text, lw_dtype dtype, lw_layout *layout,
-                   void **data) {
+bool parse_numbers(const char *text, lw_dtype dtype, Stored *array) {
     size_t count = 1;
     for (const char *c = text; *c; c++) {
         count += *c == ',';
     }
     Number *numbers = allocate(count, sizeof *numbers);
-    bool ok = numbers && scan_list(name, text, numbers, &count);
+    bool ok = numbers && scan_list(array->name, text, numbers, &count);
     if (ok) {
-        layout->dtype = dtype == LW_NO_DTYPE ? common_dtype(numbers, count) : dtype;
-        layout->rank = is_single_number(text) ? 0 : 1;
-        ok = store_numbers(name, numbers, count, layout, data);
+        array->layout.dtype = dtype == LW_NO_DTYPE ? common_dtype(numbers, count) : dtype;
+        array->layout.rank = is_single_number(text) ? 0 : 1;
+        array->flags = dtype == LW_NO_DTYPE && array->layout.rank == 0 ? LW_WEAK : 0;
+        ok = store_numbers(numbers, count, array);
     }
     free(numbers);
     return ok;

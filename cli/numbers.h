@@ -2,17 +2,13 @@
 #ifndef LW_CLI_NUMBERS_H
 #define LW_CLI_NUMBERS_H
 
-#include "layout.h"
+#include "stored.h"
 
 /* Whether the text is meant as numbers, well formed or not, and not as a file's name. */
 bool looks_like_numbers(const char *text);
 
-/* Whether it is one number, and not a list. */
-bool is_single_number(const char *text);
-
-/* With LW_NO_DTYPE it chooses a type as NumPy would. `name` is for messages. The caller frees
- * `*data`, even after a failure. */
-bool parse_numbers(const char *name, const char *text, lw_dtype dtype, lw_layout *layout,
-                   void **data);
+/* Fills in an array that is zeroed but for its name. With LW_NO_DTYPE it chooses a type as NumPy
+ * would, and a scalar is weak. Close the array whether or not this succeeds. */
+bool parse_numbers(const char *text, lw_dtype dtype, Stored *array);
 
 #endif

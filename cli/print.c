@@ -187,37 +187,51 @@ static void print_element(lw_dtype dtype, const void *element) {
     }
 }
 
-static void print_axis(const lw_array *array, int axis, const char *data) {
-    if (axis == array->rank) {
-        print_element(array->dtype, data);
-        return;
+typedef struct Reader {
+    const Stored *array;
+    size_t offset; /* of the next element */
+    _Alignas(double) char piece[PIECE_BYTES];
+} Reader;
+
+static bool print_next(Reader *reader) {
+    const Stored *array = reader->array;
+    size_t place = reader->offset % PIECE_BYTES;
+    if (place == 0 &&
+        !read_stored(array, reader->offset, reader->piece, piece_at(array, reader->offset))) {
+        return false;
+    }
+    print_element(array->layout.dtype, reader->piece + place);
+    reader->offset += lw_dtype_size(array->layout.dtype);
+    return true;
+}
+
+static bool print_axis(Reader *reader, int axis) {
+    const lw_layout *layout = &reader->array->layout;
+    if (axis == layout->rank) {
+        return print_next(reader);
     }
     putchar('[');
-    for (int64_t i = 0; i < array->shape[axis]; i++) {
-        if (i > 0 && axis + 1 == array->rank) {
+    for (int64_t i = 0; i < layout->shape[axis]; i++) {
+        if (i > 0 && axis + 1 == layout->rank) {
             fputs(", ", stdout);
         } else if (i > 0) {
             printf(",\n%*s", axis + 1, "");
         }
-        print_axis(array, axis + 1, data + i * array->strides[axis]);
-    }
-    putchar(']');
-}
-
-static bool is_empty(const lw_array *array) {
-    for (int axis = 0; axis < array->rank; axis++) {
-        if (array->shape[axis] == 0) {
-            return true;
+        if (!print_axis(reader, axis + 1)) {
+            return false;
         }
     }
-    return false;
+    putchar(']');
+    return true;
 }
 
-void print_array(const lw_array *array) {
-    if (is_empty(array)) {
+bool print_array(const Stored *array) {
+    Reader reader = {.array = array};
+    if (array->bytes == 0) {
         fputs("[]", stdout);
-    } else {
-        print_axis(array, 0, array->data);
+    } else if (!print_axis(&reader, 0)) {
+        return false;
     }
     putchar('\n');
+    return true;
 }

@@ -1,5 +1,7 @@
 #include "report.h"
 
+#include "progress.h"
+
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -11,6 +13,7 @@ enum { EXIT_FAILED = 1, EXIT_MISUSED = 2 };
 static int latest_code;
 
 static void report(int code, const char *format, va_list arguments) {
+    hide_progress();
     fputs("lanewise: ", stderr);
     vfprintf(stderr, format, arguments);
     fputc('\n', stderr);

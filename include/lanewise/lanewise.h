@@ -127,6 +127,9 @@ LW_API size_t lw_output_count(const lw_kernel *kernel);
 LW_API const char *lw_input_name(const lw_kernel *kernel, size_t index);
 /* The type that `def main` gives the input, or LW_NO_DTYPE. */
 LW_API lw_dtype lw_input_dtype(const lw_kernel *kernel, size_t index);
+/* 1 if the program calls a function that works along axes. If 0, it works element by element, so
+ * any part of the outputs can be computed from the same part of the inputs. */
+LW_API int lw_reduces(const lw_kernel *kernel);
 
 /* An output's type and shape, with dense strides that follow the inputs' order in memory. */
 typedef struct lw_layout {

@@ -301,6 +301,10 @@ lw_dtype lw_input_dtype(const lw_kernel *kernel, size_t index) {
     return index < lw_input_count(kernel) ? kernel->program.inputs[index].dtype : LW_NO_DTYPE;
 }
 
+int lw_reduces(const lw_kernel *kernel) {
+    return kernel && kernel->program.may_reduce;
+}
+
 const char *lw_version(void) {
     return LW_VERSION;
 }

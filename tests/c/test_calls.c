@@ -124,6 +124,17 @@ static void bad_arguments_are_refused(void **state) {
     assert_refused(lw_compile("x", &options, &kernel), LW_ERROR_VALUE, "-1 is not a device");
 }
 
+static void a_kernel_says_whether_it_reduces(void **state) {
+    (void)state;
+    static const char *const sources[] = {"maximum(sum, x)", "def f(x): return softmax(x)\nf(y)"};
+    for (int reduces = 0; reduces < 2; reduces++) {
+        lw_kernel *kernel = kernel_for(sources[reduces]);
+        assert_int_equal(lw_reduces(kernel), reduces);
+        lw_kernel_free(kernel);
+    }
+    assert_int_equal(lw_reduces(NULL), 0);
+}
+
 static void a_weak_integer_is_checked_at_every_call(void **state) {
     (void)state;
     lw_kernel *kernel = kernel_for("x + k");
@@ -309,6 +320,7 @@ int main(void) {
         cmocka_unit_test(sizes_that_overflow_are_refused),
         cmocka_unit_test(bad_outputs_are_named),
         cmocka_unit_test(bad_arguments_are_refused),
+        cmocka_unit_test(a_kernel_says_whether_it_reduces),
         cmocka_unit_test(a_weak_integer_is_checked_at_every_call),
         cmocka_unit_test(each_output_follows_its_own_inputs),
         cmocka_unit_test(inputs_that_never_meet_need_not_broadcast),

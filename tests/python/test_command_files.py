@@ -6,7 +6,6 @@ import resource
 import signal
 import stat
 import subprocess
-import time
 from pathlib import Path
 
 import numpy as np
@@ -154,6 +153,28 @@ def test_pipes():
     assert result.stdout == npy_bytes(-x)
 
 
+def test_standard_input_may_hold_several_arrays():
+    content = npy_bytes(X) + npy_bytes(X[0])
+    assert run("eval", "x - y", "x=-", "y=-", "-o", "-", input=content).stdout == npy_bytes(
+        X - X[0]
+    )
+
+
+def test_a_missing_folder_for_temporary_files_is_named():
+    options = {"input": npy_bytes(np.zeros(100_000)), "env": os.environ | {"TMPDIR": "absent"}}
+    assert "TMPDIR" in error_of(1, "eval", "x", "x=-", **options)
+
+
+@pytest.mark.parametrize("shapes", [[(3,), (4,)], [(2, 1), (1, 3)], [(0, 3), (3,)], [(), (1,)]])
+def test_outputs_of_unrelated_shapes(shapes):
+    x, y = (np.arange(np.prod(shape, dtype=int)).reshape(shape) for shape in shapes)
+    np.save("x.npy", x)
+    np.save("y.npy", y)
+    output_of("eval", "x + 1, y + 2", "x=x.npy", "y=y.npy", "-o", "a.npy", "-o", "b.npy")
+    assert_same_bits(np.load("a.npy"), x + 1)
+    assert_same_bits(np.load("b.npy"), y + 2)
+
+
 def test_a_named_pipe_is_written_and_not_replaced():
     os.mkfifo("pipe")
     with open(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
@@ -205,11 +226,51 @@ def test_running_out_of_space_keeps_the_old_output(old_output):
     assert not os.path.exists("big.npy")
 
 
-def test_a_signal_keeps_the_old_output(old_output):
-    os.mkfifo("unread")  # The command waits to open this, with its first output under way.
-    arguments = [COMMAND, "eval", "x, x", "x=1", "-o", old_output, "-o", "unread"]
-    with subprocess.Popen(arguments) as process:
-        while process.poll() is None and not any(f.stat().st_size for f in Path().glob(".*")):
-            time.sleep(0.005)
-        process.terminate()
-    assert process.returncode == -signal.SIGTERM
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])
+def test_a_signal_keeps_the_old_output(old_output, name):
+    def allow_signals():  # A shell makes its background jobs ignore some.
+        for number in [signal.SIGINT, signal.SIGHUP]:
+            signal.signal(number, signal.SIG_DFL)
+
+    np.save("x.npy", np.zeros(100_000))
+    arguments = [
+        COMMAND,
+        "eval",
+        "x, x, x",
+        "x=x.npy",
+        "-o",
+        old_output,
+        "-o",
+        "new.npy",
+        "-o",
+        "-",
+    ]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, preexec_fn=allow_signals) as process:
+        process.stdout.read(1)  # The files are written, and it waits for room in the pipe.
+        process.send_signal(signal.Signals[name])
+        assert process.wait() == -signal.Signals[name]
+    assert not os.path.exists("new.npy")
+
+
+def test_a_reader_that_leaves_keeps_the_old_output(old_output):
+    np.save("x.npy", np.zeros(100_000))
+    arguments = [COMMAND, "eval", "x, x", "x=x.npy", "-o", old_output, "-o", "-"]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert process.returncode == -signal.SIGPIPE
+
+
+@pytest.mark.parametrize("program", ["x + y", "sum(x + y)"])
+@pytest.mark.parametrize(
+    ("size", "message"), [(1000, "truncated"), (800_120, "truncated"), (900_000, "changed")]
+)
+def test_an_input_that_changes_meanwhile_is_refused(old_output, program, size, message):
+    np.save("x.npy", np.zeros(100_000))
+    os.mkfifo("y.npy")
+    arguments = [COMMAND, "eval", program, "x=x.npy", "y=y.npy", "-o", old_output]
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as process:
+        with open("y.npy", "wb") as pipe:  # It has checked x.npy by the time that it opens this.
+            os.truncate("x.npy", size)
+            pipe.write(npy_bytes(np.ones(1)))
+        assert f"x.npy was {message} while it was being read" in process.stderr.read()
+    assert process.returncode == 1
