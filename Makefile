@@ -10,7 +10,7 @@ export PTXAS = $(shell command -v ptxas || echo $(CURDIR)/$(VENV)/lib/*/site-pac
 # They run WGSL with the wgpu wheel's library, unless this names another.
 export LANEWISE_WGPU ?= $(shell echo $(CURDIR)/$(VENV)/lib/*/site-packages/wgpu/resources/libwgpu_native-release.so)
 
-.PHONY: demo test lint sanitize accuracy coefficients reference bench clean test-tools test-build package
+.PHONY: demo test lint sanitize fuzz accuracy coefficients reference bench clean test-tools test-build package
 .PHONY: test-aarch64 test-nehalem test-avx512 test-windows test-tint
 
 demo:
@@ -37,11 +37,24 @@ lint: test-build
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 
+SANITIZER_FLAGS = -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
 sanitize: test-tools
 	cmake -S . -B build/sanitize -DLANEWISE_TESTS=ON -DCMAKE_BUILD_TYPE=Debug \
-	    -DCMAKE_C_FLAGS='-O1 -fsanitize=address,undefined -fno-sanitize-recover=all'
+	    -DCMAKE_C_FLAGS='$(SANITIZER_FLAGS)'
 	cmake --build build/sanitize --parallel $(JOBS)
 	ctest --test-dir build/sanitize --parallel $(JOBS) --output-on-failure
+
+# Runs each fuzz target for SECONDS, or just those in TARGETS. Tracing comparisons halves the speed.
+SECONDS = 60
+TARGETS = language npy jit
+FUZZ_FLAGS = -fsanitize=fuzzer-no-link -fno-sanitize-coverage=trace-cmp \
+    -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+fuzz: test-tools
+	@tools/setup.sh fuzz
+	cmake -S . -B build/fuzz -DLANEWISE_TESTS=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_C_COMPILER=clang \
+	    -DCMAKE_C_FLAGS='$(SANITIZER_FLAGS) $(FUZZ_FLAGS)'
+	cmake --build build/fuzz --parallel $(JOBS) --target lanewise_cli $(TARGETS:%=fuzz_%)
+	for target in $(TARGETS); do tests/fuzz/run.sh build/fuzz $$target $(SECONDS) || exit; done
 
 # $(call emulate,toolchain,instruction set,divisor) builds for another platform and tests there.
 define emulate

@@ -51,6 +51,9 @@ lint)
     install_packages clang-format clang-tidy mingw-w64-x86-64-dev
     install_python_packages 'ruff==0.17.*' 'mypy==2.5.*' 'onnx==1.21.*'
     ;;
+fuzz)
+    install_packages clang libclang-rt-dev
+    ;;
 aarch64-linux)
     install_packages cmake gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
     ;;
@@ -76,7 +79,7 @@ coefficients)
     install_packages sollya python3
     ;;
 *)
-    echo "usage: $0 demo|test|lint|aarch64-linux|x86_64-windows|bochs|nehalem|bench|coefficients|reference|tint" >&2
+    echo "usage: $0 demo|test|lint|fuzz|aarch64-linux|x86_64-windows|bochs|nehalem|bench|coefficients|reference|tint" >&2
     exit 2
     ;;
 esac

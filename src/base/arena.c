@@ -79,6 +79,9 @@ void *lw_arena_take_slowly(Arena *arena, size_t count, size_t size) {
     if (count > SIZE_MAX / 2 / size) {
         lw_throw(arena, LW_ERROR_MEMORY, "out of memory: %zu items of %zu bytes", count, size);
     }
+#if defined(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
+    return add_block(arena, count * size); /* AddressSanitizer sees only the ends of blocks. */
+#endif
     size_t bytes = lw_arena_rounded(count * size);
     if (bytes >= arena->left) {
         size_t block_bytes = arena->total < LARGEST_BLOCK ? arena->total : LARGEST_BLOCK;

@@ -1,0 +1,20 @@
+# With -fsanitize=fuzzer-no-link in the flags, these are libFuzzer programs: see `make fuzz`.
+# Otherwise they are tests, which replay their seeds.
+function(add_fuzz_target name)
+  add_executable(fuzz_${name} fuzz_${name}.c fuzz.c ${ARGN})
+  target_include_directories(fuzz_${name} PRIVATE ../c)
+  target_link_libraries(fuzz_${name} PRIVATE test_support)
+  if(CMAKE_C_FLAGS MATCHES fuzzer-no-link)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_sources(fuzz_${name} PRIVATE replay.c)
+    file(GLOB seeds CONFIGURE_DEPENDS seeds/${name}/*)
+    add_test(NAME fuzz_${name} COMMAND fuzz_${name} ${seeds})
+  endif()
+endfunction()
+
+add_fuzz_target(language)
+add_fuzz_target(npy)
+target_link_libraries(fuzz_npy PRIVATE lanewise_command)
+add_fuzz_target(jit programs.c)
+target_link_options(fuzz_jit PRIVATE LINKER:--wrap=lw_host_target)
