@@ -139,6 +139,10 @@ static void bind_call(Arena *arena, Expr *expr, Module *module) {
     if (!call->function || !(call->symbol || is_visible(call->function, expr->location))) {
         refuse_name(arena, expr, module);
     }
+    module->argument_count += call->function->declaration->parameter_count;
+    if (module->argument_count > MAX_VISITS) {
+        lw_refuse_size(arena);
+    }
     module->reduces |= call->function->declaration->reduces;
     if (!call->symbol) {
         order_arguments(arena, expr, call->function->declaration);

@@ -17,7 +17,8 @@ static void assign(Frame *frame, const Expr *target, Value value) {
         value.node->name = is_global ? target->global->name : target->local.name;
     }
     if (is_global) {
-        checker->reassignments += checker->globals[target->global->slot].kind != VALUE_UNSET;
+        checker->reassignments += target->global->is_read_in_definition &&
+                                  checker->globals[target->global->slot].kind != VALUE_UNSET;
         checker->globals[target->global->slot] = value;
     } else {
         frame->locals[target->local.slot] = value;
@@ -146,6 +147,7 @@ static void check_block(Frame *frame, const Block *block) {
 
 static Frame open_frame(Checker *checker, Instance *instance, const Location *location) {
     size_t count = instance->definition->local_count;
+    lw_count_visits(checker, count);
     return (Frame){checker, instance, lw_arena_allocate(checker->scratch, count, sizeof(Value)),
                    location, NULL};
 }
@@ -167,7 +169,7 @@ void lw_check_instance(Checker *checker, Instance *instance, const Type *paramet
 
 Value lw_check_in_place(Frame *caller, const Definition *definition, const Value *arguments) {
     Checker *checker = caller->checker;
-    lw_count_steps(caller, definition->local_count + definition->body.count);
+    lw_count_visits(checker, definition->local_count);
     Value returned = {0};
     Value *locals = lw_arena_allocate(checker->scratch, definition->local_count, sizeof *locals);
     memcpy(locals, arguments, definition->parameter_count * sizeof *locals);

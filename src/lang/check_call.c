@@ -13,46 +13,51 @@ typedef struct Target {
     lw_mode mode;
 } Target;
 
-typedef struct Key {
-    size_t length;
-    unsigned char bytes[sizeof(uintptr_t) + sizeof(uint32_t) + LW_MAX_OPERANDS];
-} Key;
+/* Most calls have no more arguments, and keep them on the stack. */
+enum { FEW_ARGUMENTS = 3 };
+
+static void *room_for(Frame *frame, void *few, size_t count, size_t size) {
+    return count <= FEW_ARGUMENTS ? few : lw_arena_take(frame->checker->scratch, count, size);
+}
 
 static bool is_users(const Definition *definition) {
     return !lw_in_library(definition->location);
 }
 
-static void make_key(Key *key, const Checker *checker, const Definition *definition,
-                     const Type *types, lw_mode mode, Platform platform) {
+/* The entry of `size` bytes that a map has for these, which is all zeros if it is new. */
+static void *entry_for(Checker *checker, Map *map, size_t size, const Definition *definition,
+                       const Type *types, lw_mode mode, Platform platform) {
+    unsigned char *key = checker->key;
     uintptr_t address = (uintptr_t)definition;
     uint32_t context =
         (is_users(definition) ? checker->reassignments << 4 : 0) + 2 * platform + mode;
-    memcpy(key->bytes, &address, sizeof address);
-    memcpy(key->bytes + sizeof address, &context, sizeof context);
-    key->length = sizeof address + sizeof context;
+    memcpy(key, &address, sizeof address);
+    memcpy(key + sizeof address, &context, sizeof context);
+    size_t length = sizeof address + sizeof context;
     for (size_t i = 0; i < definition->parameter_count; i++) {
-        key->bytes[key->length++] = (unsigned char)(2 * types[i].dtype + types[i].is_weak);
+        key[length++] = (unsigned char)(2 * types[i].dtype + types[i].is_weak);
     }
-}
-
-static void remember(Checker *checker, Map *map, const Key *key, void *value) {
-    const void *bytes = lw_arena_copy(checker->scratch, key->bytes, key->length, 1);
-    lw_map_add(checker->scratch, map, bytes, key->length, value);
+    void *entry = lw_map_find(map, key, length);
+    if (!entry) {
+        entry = lw_arena_allocate(checker->scratch, 1, size);
+        lw_map_add(checker->scratch, map, lw_arena_copy(checker->scratch, key, length, 1), length,
+                   entry);
+    }
+    return entry;
 }
 
 static const Instance *instantiate(Frame *frame, const Definition *definition, const Type *types,
                                    lw_mode mode, Platform platform) {
     Checker *checker = frame->checker;
     mode = definition->is_strict ? LW_STRICT : mode;
-    Key key;
-    make_key(&key, checker, definition, types, mode, platform);
-    Instance *instance = lw_map_find(&checker->instances, key.bytes, key.length);
+    Instance **entry = entry_for(checker, &checker->instances, sizeof(Instance *), definition,
+                                 types, mode, platform);
+    Instance *instance = *entry;
     if (!instance) {
-        instance = lw_arena_allocate(checker->arena, 1, sizeof *instance);
-        *instance = (Instance){.definition = lw_with_body(checker->arena, definition),
-                               .mode = mode,
-                               .platform = platform};
-        remember(checker, &checker->instances, &key, instance);
+        instance = *entry = lw_arena_allocate(checker->arena, 1, sizeof *instance);
+        instance->definition = lw_with_body(checker->arena, definition);
+        instance->mode = mode;
+        instance->platform = platform;
         lw_check_instance(checker, instance, types);
     }
     if (instance->result_count == 0) {
@@ -155,15 +160,12 @@ static Target resolve(Frame *frame, const Function *function, const char *symbol
 static const Target *find_target(Frame *frame, const Function *function, const char *symbol,
                                  const Type *types, lw_mode mode) {
     Checker *checker = frame->checker;
-    Key key;
-    make_key(&key, checker, function->declaration, types, mode, frame->instance->platform);
-    Target *known = lw_map_find(&checker->targets, key.bytes, key.length);
-    if (!known) {
-        Target target = resolve(frame, function, symbol, types, mode);
-        known = lw_arena_copy(checker->scratch, &target, 1, sizeof target);
-        remember(checker, &checker->targets, &key, known);
+    Target *target = entry_for(checker, &checker->targets, sizeof *target, function->declaration,
+                               types, mode, frame->instance->platform);
+    if (!target->instance) {
+        *target = resolve(frame, function, symbol, types, mode);
     }
-    return known;
+    return target;
 }
 
 static bool is_weak_integer(Type type) {
@@ -247,7 +249,7 @@ static Value call_with_types(Frame *frame, const Function *function, const char 
     const Target *target = find_target(frame, function, symbol, types, mode);
 
     Value few[FEW_ARGUMENTS];
-    Value *passed = lw_room_for(frame, few, count, sizeof *passed);
+    Value *passed = room_for(frame, few, count, sizeof *passed);
     for (size_t i = 0; i < count; i++) {
         passed[i] = pass(frame, arguments[i], target->passings[i], overflow);
     }
@@ -344,7 +346,7 @@ Value lw_call(Frame *frame, const Function *function, const char *symbol, const 
     }
     size_t count = declaration->parameter_count;
     Type few[FEW_ARGUMENTS] = {{0}};
-    Type *types = types_of(frame, arguments, count, lw_room_for(frame, few, count, sizeof *few));
+    Type *types = types_of(frame, arguments, count, room_for(frame, few, count, sizeof *few));
     const Value *shortened = shorten_arguments(frame, function, symbol, arguments, types);
     if (!shortened) {
         return call_with_types(frame, function, symbol, arguments, types, mode);

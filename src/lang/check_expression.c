@@ -5,24 +5,8 @@
 
 #include "lang/builtins.h"
 
-static Value *check_each(Frame *frame, const ExprList *list, Value *values) {
-    if (frame->returned) { /* it may be checked any number of times */
-        lw_count_steps(frame, list->count);
-    }
-    for (size_t i = 0; i < list->count; i++) {
-        values[i] = lw_check_expression(frame, list->items[i]);
-    }
-    return values;
-}
-
-static Value check_tuple(Frame *frame, const Expr *tuple) {
-    Value *items = lw_arena_take(frame->checker->scratch, tuple->operands.count, sizeof *items);
-    check_each(frame, &tuple->operands, items);
-    return (Value){.kind = VALUE_TUPLE, .tuple = {items, tuple->operands.count}};
-}
-
 Value lw_expand_tuple(Frame *frame, Value value) {
-    return value.kind == VALUE_TABLE ? check_tuple(frame, value.table) : value;
+    return value.kind == VALUE_TABLE ? lw_check_expression(frame, value.table) : value;
 }
 
 static Value require_set(const Frame *frame, const Expr *variable, const char *name, Value value) {
@@ -50,9 +34,8 @@ static Value check_global(Frame *frame, const Expr *expr) {
     return lw_node_value(node);
 }
 
-static Value check_item(Frame *frame, const Expr *expr) {
-    Value tuple = lw_expand_tuple(frame, lw_check_expression(frame, expr->operands.items[0]));
-    Value index = lw_check_expression(frame, expr->operands.items[1]);
+static Value check_item(Frame *frame, Value tuple, Value index) {
+    tuple = lw_expand_tuple(frame, tuple);
     if (tuple.kind != VALUE_TUPLE || index.kind != VALUE_LITERAL || index.type.dtype != LW_INT64 ||
         index.literal.integer >= tuple.tuple.count) {
         lw_type_error(frame, "an item needs a tuple, and a literal index within it");
@@ -90,37 +73,12 @@ static Value apply(Frame *frame, const Expr *expr, const Value *operands) {
     return result;
 }
 
-static bool is_binary_operator(const Expr *expr) {
-    return expr->kind == EXPR_CALL && expr->call.symbol && expr->operands.count == 2;
+static Value make_tuple(Frame *frame, const Value *items, size_t count) {
+    Value *copy = lw_arena_copy(frame->checker->scratch, items, count, sizeof *copy);
+    return (Value){.kind = VALUE_TUPLE, .tuple = {copy, count}};
 }
 
-/* a + b + c + ... leans left as deep as it is long, so it is walked without recursion. */
-static Value check_operators(Frame *frame, const Expr *expr) {
-    size_t count = 0;
-    const Expr *leftmost = expr;
-    for (; is_binary_operator(leftmost); leftmost = leftmost->operands.items[0]) {
-        count++;
-    }
-    const Expr *few[FEW_ARGUMENTS];
-    const Expr **chain = lw_room_for(frame, few, count, sizeof(Expr *));
-    for (size_t i = count; i-- > 0; expr = expr->operands.items[0]) {
-        chain[i] = expr;
-    }
-    Value operands[2] = {lw_check_expression(frame, leftmost)};
-    for (size_t i = 0; i < count; i++) {
-        operands[1] = lw_check_expression(frame, chain[i]->operands.items[1]);
-        operands[0] = apply(frame, chain[i], operands);
-    }
-    return operands[0];
-}
-
-static Value check_call(Frame *frame, const Expr *call) {
-    Value few[FEW_ARGUMENTS] = {{0}};
-    Value *operands = lw_room_for(frame, few, call->operands.count, sizeof *operands);
-    return apply(frame, call, check_each(frame, &call->operands, operands));
-}
-
-Value lw_check_expression(Frame *frame, const Expr *expr) {
+static Value evaluate(Frame *frame, const Expr *expr, const Value *operands) {
     switch (expr->kind) {
     case EXPR_LITERAL:
         return lw_literal_value(expr->literal);
@@ -135,15 +93,61 @@ Value lw_check_expression(Frame *frame, const Expr *expr) {
     case EXPR_NAME:
         return (Value){.kind = VALUE_NAME, .name = expr->name};
     case EXPR_TUPLE:
-        return check_tuple(frame, expr);
+        return make_tuple(frame, operands, expr->operands.count);
     case EXPR_ITEM:
-        return check_item(frame, expr);
+        return check_item(frame, operands[0], operands[1]);
     case EXPR_SAVE:
-        frame->locals[expr->local.slot] = lw_check_expression(frame, expr->operands.items[0]);
-        return frame->locals[expr->local.slot];
+        frame->locals[expr->local.slot] = operands[0];
+        return operands[0];
     case EXPR_KEYWORD: /* binding leaves none */
     case EXPR_CALL:
         break;
     }
-    return is_binary_operator(expr) ? check_operators(frame, expr) : check_call(frame, expr);
+    return apply(frame, expr, operands);
+}
+
+/* The old items stay where they were too, for whoever is still reading them. */
+static void *enlarge(Checker *checker, void *items, size_t *capacity, size_t size) {
+    items = lw_arena_double(checker->scratch, items, *capacity, size);
+    *capacity = *capacity ? 2 * *capacity : SHORTEST_ARENA_LIST;
+    return items;
+}
+
+static void push_pending(Checker *checker, const Expr *expr) {
+    Stacks *stacks = &checker->stacks;
+    if (stacks->pending_count == stacks->pending_capacity) {
+        stacks->pending =
+            enlarge(checker, stacks->pending, &stacks->pending_capacity, sizeof(Pending));
+    }
+    stacks->pending[stacks->pending_count++] = (Pending){expr, 0};
+    lw_count_visits(checker, 1);
+}
+
+/* Replaces an expression's operands with its value. */
+static void finish(Frame *frame, const Expr *expr) {
+    Stacks *stacks = &frame->checker->stacks;
+    if (stacks->value_count == stacks->value_capacity) {
+        stacks->values =
+            enlarge(frame->checker, stacks->values, &stacks->value_capacity, sizeof(Value));
+    }
+    size_t first = stacks->value_count - expr->operands.count;
+    Value value = evaluate(frame, expr, stacks->values + first);
+    stacks->values[first] = value;
+    stacks->value_count = first + 1;
+}
+
+Value lw_check_expression(Frame *frame, const Expr *expr) {
+    Stacks *stacks = &frame->checker->stacks;
+    size_t outer = stacks->pending_count;
+    push_pending(frame->checker, expr);
+    do {
+        Pending *top = &stacks->pending[stacks->pending_count - 1];
+        if (top->started < top->expr->operands.count) {
+            push_pending(frame->checker, top->expr->operands.items[top->started++]);
+        } else {
+            stacks->pending_count--;
+            finish(frame, top->expr);
+        }
+    } while (stacks->pending_count > outer);
+    return stacks->values[--stacks->value_count];
 }

@@ -11,7 +11,7 @@ static _Noreturn void refuse(const Frame *frame, const char *cause) {
 bool lw_is_axis(Value value) {
     const Value *items = value.kind == VALUE_TUPLE ? value.tuple.items : &value;
     size_t count = value.kind == VALUE_TUPLE ? value.tuple.count : value.kind != VALUE_NONE;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count && i <= LW_MAX_RANK; i++) { /* more are refused when used */
         if (items[i].kind != VALUE_LITERAL || items[i].type.dtype != LW_INT64) {
             return false;
         }

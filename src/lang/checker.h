@@ -33,17 +33,33 @@ typedef struct Value {
     };
 } Value;
 
+/* An expression that waits for its operands. */
+typedef struct Pending {
+    const Expr *expr;
+    size_t started; /* how many of them */
+} Pending;
+
+/* Expressions nest too deeply for a small thread's stack, so they have stacks of their own. */
+typedef struct Stacks {
+    Pending *pending;
+    size_t pending_count, pending_capacity;
+    Value *values;
+    size_t value_count, value_capacity;
+} Stacks;
+
 typedef struct Checker {
     Arena *arena;   /* for the graph */
     Arena *scratch; /* for all else */
+    Stacks stacks;
     Value *globals;
-    uint32_t reassignments; /* of globals: a definition sees their values at its call */
+    uint32_t reassignments; /* of globals that definitions read, and see as at their call */
     const Instance *top_level;
     Map targets;   /* from a function and its arguments' types to how it is called */
     Map instances; /* from a definition and its parameters' types */
+    unsigned char key[sizeof(uintptr_t) + sizeof(uint32_t) + LW_MAX_OPERANDS]; /* for those two */
     Map reductions;
     bool inlines_program; /* it reduces, so its definitions are checked in place */
-    size_t node_count;
+    size_t node_count, visit_count;
     const Location *site; /* the innermost call in the user's program */
 } Checker;
 
@@ -56,19 +72,17 @@ typedef struct Frame {
     Value *returned;          /* NULL unless a definition is being checked in place */
 } Frame;
 
-/* Most calls have no more arguments, and keep them on the stack. */
-enum { FEW_ARGUMENTS = 3 };
-
-static inline void *lw_room_for(Frame *frame, void *few, size_t count, size_t size) {
-    return count <= FEW_ARGUMENTS ? few : lw_arena_take(frame->checker->scratch, count, size);
+static inline void lw_count_visits(Checker *checker, size_t count) {
+    checker->visit_count += count;
+    if (checker->visit_count > MAX_VISITS) {
+        lw_refuse_size(checker->arena);
+    }
 }
 
 /* ---- graph_builder.c ---- */
 
 LW_PRINTF(2) _Noreturn void lw_type_error(const Frame *frame, const char *format, ...);
 
-/* Counts steps that add no node against the limit on nodes. */
-void lw_count_steps(Frame *frame, size_t count);
 /* Literals among the arguments keep their weak types. */
 Node *lw_add_node(Frame *frame, NodeKind kind, Type type, const Value *arguments, size_t count);
 Value lw_node_value(Node *node);

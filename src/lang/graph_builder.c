@@ -5,10 +5,6 @@
 
 #include "ir/float_bits.h"
 
-/* An IR instruction takes a few nodes: an operator's call, its parameters and the primitive. These
- * limits are generous for that, and stop a program that doubles at each step before it costs. */
-enum { MAX_NODES = 10 * LW_MAX_INSTRUCTIONS, MAX_INLINED_NODES = 40 * LW_MAX_INSTRUCTIONS };
-
 void lw_type_error(const Frame *frame, const char *format, ...) {
     char cause[512];
     va_list arguments;
@@ -50,14 +46,8 @@ static void count_nodes(Frame *frame, size_t inlined) {
     frame->instance->inlined_size += inlined;
     if (++frame->checker->node_count > MAX_NODES ||
         frame->instance->inlined_size > MAX_INLINED_NODES) {
-        lw_throw(frame->checker->arena, LW_ERROR_LIMIT,
-                 "a program is limited to %d instructions after inlining", LW_MAX_INSTRUCTIONS);
+        lw_refuse_size(frame->checker->arena);
     }
-}
-
-void lw_count_steps(Frame *frame, size_t count) {
-    frame->checker->node_count += count;
-    count_nodes(frame, 0);
 }
 
 Node *lw_add_node(Frame *frame, NodeKind kind, Type type, const Value *arguments, size_t count) {

@@ -21,13 +21,6 @@ typedef struct Lowering {
 
 static void lower_instance(Lowering *lowering, const Instance *instance, Parts *values);
 
-static void check_size(const IrBuilder *builder, IrValue length, IrValue limit) {
-    if (length > limit) {
-        lw_throw(builder->arena, LW_ERROR_LIMIT,
-                 "a program is limited to %d instructions after inlining", LW_MAX_INSTRUCTIONS);
-    }
-}
-
 static Parts lower_literal(IrBuilder *builder, const Node *node) {
     IrType type = lw_ir_type_of(node->type.dtype);
     IrValue value = lw_ir_constant(builder, type, node->bits);
@@ -126,7 +119,9 @@ static void lower_instance(Lowering *lowering, const Instance *instance, Parts *
         lowering->site = node->site ? node->site : lowering->site;
         lower_node(lowering, instance, node, values);
     }
-    check_size(&lowering->builder, lowering->builder.program.length, MAX_BUILT_INSTRUCTIONS);
+    if (lowering->builder.program.length > MAX_BUILT_INSTRUCTIONS) {
+        lw_refuse_size(lowering->builder.arena);
+    }
 }
 
 static lw_dtype *list_operands(Arena *arena, const Graph *graph) {
@@ -188,7 +183,11 @@ static void lower_graph(Arena *home, Arena *scratch, void *context) {
     }
 
     IrProgram live = lw_ir_drop_dead_code(scratch, &builder->program);
-    check_size(builder, live.length, LW_MAX_INSTRUCTIONS);
+    if (live.length > LW_MAX_INSTRUCTIONS) {
+        lw_throw(home, LW_ERROR_LIMIT,
+                 "a program is limited to %d instructions after inlining, but has %d",
+                 LW_MAX_INSTRUCTIONS, live.length);
+    }
     RangeChecks checks = lw_plan_range_checks(scratch, &builder->program, weak_inputs,
                                               lowering.demands, lowering.demand_count);
     checks.program = lw_ir_copy(home, &checks.program);

@@ -303,43 +303,58 @@ static bool is_comparison(const Operator *op) {
     return op && op->precedence == PRECEDENCE_COMPARISON;
 }
 
-/* comparison = operand ("<" | "==" | ...) operand {("<" | "==" | ...) operand} */
-static Expr *parse_comparisons(Parser *parser, Expr *left, const Operator *op) {
-    Expr *all = NULL;
-    refuse_bare_bitwise(parser, left);
-    while (is_comparison(op)) {
-        Location location = parser->lexer.token.location;
-        lw_next_token(&parser->lexer);
-        Expr *right = parse_binary(parser, PRECEDENCE_BIT_OR);
-        refuse_bare_bitwise(parser, right);
-        const Operator *next = find_binary(&parser->lexer.token);
-        Expr *next_left = is_comparison(next) ? save(parser, &right) : NULL;
-        Expr *one = apply(parser, op, location, left, right);
-        all = all ? apply(parser, &conjunction, location, all, one) : one;
-        left = next_left;
-        op = next;
-    }
-    return all;
+/* An operator that waits for its right operand. A list of these takes the place of a recursion for
+ * each precedence, which would need several times the stack. */
+typedef struct Waiting {
+    const Operator *op;
+    Location location;
+    Expr *left;
+    Expr *earlier; /* the comparisons that precede it in a chain */
+    struct Waiting *outer;
+} Waiting;
+
+static Expr *complete(Parser *parser, const Waiting *waiting, Expr *right) {
+    Expr *one = apply(parser, waiting->op, waiting->location, waiting->left, right);
+    return waiting->earlier ? apply(parser, &conjunction, waiting->location, waiting->earlier, one)
+                            : one;
 }
 
-/* binary = unary {operator binary}, for operators that bind at least as tightly as `lowest` */
+/* Completes the operators that bind at least as tightly as `next`. That gives its left operand. */
+static void make_way(Parser *parser, Waiting *next) {
+    for (; next->outer && (!next->op || next->outer->op->precedence >= next->op->precedence);
+         next->outer = next->outer->outer) {
+        if (is_comparison(next->outer->op)) {
+            refuse_bare_bitwise(parser, next->left);
+        }
+        if (is_comparison(next->outer->op) && is_comparison(next->op)) {
+            Expr *middle = next->left;
+            next->left = save(parser, &middle);
+            next->earlier = complete(parser, next->outer, middle);
+        } else {
+            next->left = complete(parser, next->outer, next->left);
+        }
+    }
+    if (is_comparison(next->op)) {
+        refuse_bare_bitwise(parser, next->left);
+    }
+}
+
+/* binary = unary {operator unary}, for operators that bind at least as tightly as `lowest`.
+ * Comparisons form chains, as in a < b < c. */
 static Expr *parse_binary(Parser *parser, Precedence lowest) {
-    Expr *left = parse_unary(parser, lowest);
-    for (;;) {
-        Location location = parser->lexer.token.location;
+    Expr *operand = parse_unary(parser, lowest);
+    for (Waiting *waiting = NULL;;) {
         const Operator *op = find_binary(&parser->lexer.token);
-        if (!op || op->precedence < lowest) {
-            return left;
+        op = op && op->precedence >= lowest ? op : NULL;
+        Waiting next = {op, parser->lexer.token.location, operand, NULL, waiting};
+        make_way(parser, &next);
+        if (!op) {
+            return next.left;
         }
-        if (is_comparison(op)) {
-            left = parse_comparisons(parser, left, op);
-            continue;
-        }
+        waiting = lw_arena_copy(parser->scratch, &next, 1, sizeof next);
         lw_next_token(&parser->lexer);
-        Expr *right = op->precedence == PRECEDENCE_POWER
-                          ? parse_nested_binary(parser, PRECEDENCE_UNARY)
-                          : parse_binary(parser, op->precedence + 1);
-        left = apply(parser, op, location, left, right);
+        operand = op->precedence == PRECEDENCE_POWER ? parse_nested_binary(parser, PRECEDENCE_UNARY)
+                                                     : parse_unary(parser, op->precedence + 1);
     }
 }
 

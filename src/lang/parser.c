@@ -131,6 +131,7 @@ Expr *lw_read_variable(Parser *parser, const Token *name) {
         return expr;
     }
     expr = refer_to_global(parser, name);
+    expr->global->is_read_in_definition |= !at_top_level(parser);
     expr->global->is_read_first |= at_top_level(parser) && !expr->global->is_assigned;
     return expr;
 }

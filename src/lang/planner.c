@@ -33,6 +33,7 @@ typedef struct Planner {
     Facts *origins[LW_MAX_OPERANDS]; /* of the sources */
     PlanSource sources[LW_MAX_OPERANDS];
     ReductionPlan plan;
+    size_t node_count, inlined_size; /* of all the stages */
 } Planner;
 
 static bool is_about_axes(const Node *node) {
@@ -373,6 +374,24 @@ static bool has_reduction(const Instance *top_level) {
     return false;
 }
 
+/* Each stage computes its operands anew, so together they may far outgrow the program. */
+static void count_stage(Planner *planner, size_t stage) {
+    for (size_t i = 0; i < planner->top_level->node_count; i++) {
+        const Facts *facts = &planner->facts[i];
+        if (facts->is_needed && !is_read_in(planner, facts, stage)) {
+            const Node *node = facts->node;
+            planner->node_count++;
+            planner->inlined_size += node->kind == NODE_CALL ? node->callee->inlined_size : 0;
+        }
+    }
+    if (planner->node_count > MAX_NODES || planner->inlined_size > MAX_INLINED_NODES) {
+        lw_throw(planner->arena, LW_ERROR_LIMIT,
+                 "a program is limited to %d instructions after inlining, and to a few times as "
+                 "many in all its passes; each reduction that needs another's result adds a pass",
+                 LW_MAX_INSTRUCTIONS);
+    }
+}
+
 static void plan_reductions(Arena *arena, Arena *scratch, void *context) {
     Planner *planner = context;
     planner->arena = arena;
@@ -388,6 +407,7 @@ static void plan_reductions(Arena *arena, Arena *scratch, void *context) {
         Roots roots;
         find_roots(planner, stage, &roots);
         mark_stage(planner, stage, &roots, planner->costly);
+        count_stage(planner, stage);
     }
     planner->result = build_plan(planner);
 }

@@ -8,6 +8,13 @@
 
 static const char byte_order_mark[] = "\xef\xbb\xbf";
 
+void lw_refuse_size(Arena *arena) {
+    lw_throw(arena, LW_ERROR_LIMIT,
+             "a program is limited to %d instructions after inlining, and to a few times as many "
+             "before its repeats, constants and unused values are removed",
+             LW_MAX_INSTRUCTIONS);
+}
+
 static const Source *copy_source(Arena *arena, const char *text) {
     const char *end = memchr(text, '\0', LW_MAX_SOURCE_BYTES + 1);
     if (!end) {

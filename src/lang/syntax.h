@@ -36,6 +36,7 @@ typedef struct Global {
     Location first_use;
     size_t slot;
     bool is_assigned;
+    bool is_read_in_definition;
     bool is_read_first; /* at the top level, before any assignment */
     const Expr *constant;
 } Global;
@@ -148,8 +149,9 @@ typedef struct Module {
     Global **globals;
     size_t global_count;
     Definition top_level;
-    bool reduces;         /* some call in it is of a definition that does */
-    const Function *main; /* if it stands in for the last line */
+    size_t argument_count; /* of the calls that are bound, defaults included */
+    bool reduces;          /* some call in it is of a definition that does */
+    const Function *main;  /* if it stands in for the last line */
 } Module;
 
 /* These add to a module: a whole program, or the one item of the library that is at `start`. */
@@ -159,6 +161,12 @@ Definition *lw_parse_header(Arena *arena, Location start, Module *module);
 /* Gives a copy of the header that has its body. */
 Definition *lw_parse_body(Arena *arena, const Definition *header, Module *module);
 const Expr *lw_parse_constant(Arena *arena, Location start, Module *module);
+
+/* Expressions, arguments and variables, each time that they are met. They may all fold away. */
+enum { MAX_VISITS = 40 * LW_MAX_INSTRUCTIONS };
+
+/* For a program that passes this or another limit on the way to its instructions. */
+_Noreturn void lw_refuse_size(Arena *arena);
 
 /* Resolves each call in a definition, or in the module's top level. */
 void lw_bind(Arena *arena, const Definition *definition, Module *module);

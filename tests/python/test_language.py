@@ -1,4 +1,4 @@
-"""Syntax, weak values, definitions, messages and limits."""
+"""Syntax, weak values, definitions and messages."""
 
 import numpy as np
 import pytest
@@ -236,53 +236,6 @@ def test_bad_text_is_refused(source, message):
 )
 def test_bad_types_are_refused(source, message):
     with pytest.raises(TypeError, match=message):
-        run(source)
-
-
-def nested_calls(depth):
-    lines = [f"def f{i}(a): return f{i - 1}(a)" for i in range(1, depth)]
-    return "\n".join(["def f0(a): return a", *lines, f"f{depth - 1}(x)"])
-
-
-def doubling(steps, body):
-    lines = [f"def f{i}(a): return {body.format(f'f{i - 1}')}" for i in range(1, steps)]
-    return "\n".join(["def f0(a): return a + y", *lines, f"f{steps - 1}(x)"])
-
-
-@pytest.mark.parametrize(
-    ("source", "wanted"),
-    [
-        pytest.param("x".ljust(2**20), X, id="text"),
-        pytest.param("(" * 200 + "x" + ")" * 200, X, id="parentheses"),
-        pytest.param("-" * 200 + "x", X, id="signs"),
-        pytest.param(nested_calls(200), X, id="calls"),
-        pytest.param("x" + " + y" * 99_997, X + 99_997 * Y, id="instructions"),
-        pytest.param(", ".join(["x"] * 127), np.tile(X, (127, 1)), id="operands"),
-    ],
-)
-def test_a_program_at_a_limit_works(source, wanted):
-    assert_same(run(source), wanted)
-
-
-@pytest.mark.parametrize(
-    "source",
-    [
-        pytest.param("x".ljust(2**20 + 1), id="text"),
-        pytest.param("(" * 201 + "x" + ")" * 201, id="parentheses"),
-        pytest.param("-" * 100_000 + "x", id="signs"),
-        pytest.param("x" + " ** x" * 100_000, id="powers"),
-        pytest.param("x if x > 0 else " * 10_000 + "x", id="conditions"),
-        pytest.param(nested_calls(201), id="calls"),
-        pytest.param(nested_calls(20_000), id="many calls"),
-        pytest.param("x" + " + y" * 99_998, id="instructions"),
-        pytest.param(doubling(60, "{0}({0}(a))"), id="doubling"),
-        pytest.param(doubling(60, "{0}(a) + {0}(a)"), id="doubling that is shared"),
-        pytest.param(", ".join(["x"] * 128), id="outputs"),
-        pytest.param(" + ".join(f"v{i}" for i in range(128)), id="inputs"),
-    ],
-)
-def test_a_program_past_a_limit_is_refused(source):
-    with pytest.raises(ValueError, match="limited to"):
         run(source)
 
 

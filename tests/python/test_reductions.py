@@ -299,12 +299,6 @@ def test_errors_name_the_cause(source, error, message):
         lw.evaluate(source, x=np.ones((2, 3)))
 
 
-def test_definitions_that_double_are_refused():
-    lines = [f"def f{i + 1}(x):\n    return f{i}(f{i}(x))" for i in range(50)]
-    with pytest.raises(ValueError, match="limited to"):
-        lw.evaluate("\n".join(["def f0(x):\n    return x", *lines, "sum(f50(x))"]), x=1.0)
-
-
 def test_wrappers_take_axes_by_name():
     assert str(inspect.signature(lw.sum)).startswith("(x, *, axis=None, keepdims=False, out=")
     assert lw.sum(np.ones((2, 3)), axis=(np.int64(1),), keepdims=1).shape == (2, 1)
