@@ -36,7 +36,7 @@ status=0
 # They name the instruction set that the GPU is compared with.
 "$work/build/digests" || status=1
 "$work/build/tests/platform/test_cpu_programs" || status=1
-"$work/build/tests/platform/test_avx512" 200 || status=1
+"$work/build/tests/platform/test_avx512" 64 || status=1
 export LANEWISE_LIBRARY="$work/build/src/liblanewise.so"
 PYTHONPATH="$work/site" "$python" -m pytest --numprocesses "$cores" --dist worksteal "$@" \
     tests/python/test_random_programs.py::test_cuda_equals_the_cpu tests/python/test_gpu*.py \

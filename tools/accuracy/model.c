@@ -143,8 +143,8 @@ static void compute_as_avx512(const IrProgram *program, const IrInstruction *ins
 
 static void compute(Model model, const IrProgram *program, const IrInstruction *instruction,
                     const Column *columns, Column *result) {
-    const Column *arguments[3] = {NULL};
-    for (int k = 0; k < lw_ir_ops[instruction->op].arity; k++) {
+    const Column *arguments[3] = {&columns[instruction->args[0]]};
+    for (int k = 1; k < lw_ir_ops[instruction->op].arity; k++) {
         arguments[k] = &columns[instruction->args[k]];
     }
     if (model == SHADER_MODEL) {
