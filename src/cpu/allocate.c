@@ -180,8 +180,7 @@ static void pass_slot(Allocator *allocator, Holder arg) {
     }
 }
 
-/* ---- Partials: each iteration stores what the next loads, which a register hands on sooner ----
- */
+/* ---- Partials: a register hands them to the next iteration sooner than memory ---- */
 
 static bool is_partial(const Allocator *allocator, Place place) {
     return place.space == SPACE_ELEMENTS && lw_set_has(allocator->assembly->partials, place.index);

@@ -91,18 +91,23 @@ static int smaller(int a, int b) {
     return a < b ? a : b;
 }
 
+/* Memory limits a light body, and the processor sees several copies of it at once. */
+static bool is_light(const Order *order) {
+    enum { MOST_OPERATIONS = 12 };
+    return order->length - order->loop_start <= MOST_OPERATIONS;
+}
+
 /* Latency limits most bodies, even those with several chains: five or six copies hide it. */
 int lw_choose_copies(const Machine *machine, const Order *order) {
     enum {
         VALUES_PER_REGISTER = 4, /* at the peak: hiding latency is worth a few spills */
-        LIGHT_BODY = 12,         /* memory limits it, and four copies leave fewer remainders */
         CACHED_BODY = 400,       /* six copies of it fit in the cache of decoded instructions */
         LONG_BODY = 4000         /* more copies would only lengthen the wait for the code */
     };
-    int32_t length = order->length - order->loop_start;
-    if (length <= LIGHT_BODY) {
-        return 4;
+    if (is_light(order)) {
+        return 4; /* more would leave longer remainders */
     }
+    int32_t length = order->length - order->loop_start;
     int registers = lw_count_bits(machine->target->vector_registers);
     int wanted = 6 * order->pressure <= 2 * registers ? 6 : 5;
     int most = length <= CACHED_BODY ? wanted : length <= LONG_BODY ? 3 : 1;
@@ -136,30 +141,44 @@ static void link_uses(Arena *arena, const Machine *machine, Schedule *schedule) 
     }
 }
 
+/* Each copy trails the one before by an operation. So neighbouring instructions use different
+ * units, and the copies do not all need the most registers at the same moment. */
+static void add_staggered(Schedule *schedule, const Order *order) {
+    for (int32_t lead = order->loop_start; lead < order->first_store + schedule->copies; lead++) {
+        for (int copy = 0; copy < schedule->copies; copy++) {
+            if (lead - copy >= order->loop_start && lead - copy < order->first_store) {
+                add_turn(schedule, order->operations[lead - copy], copy);
+            }
+        }
+    }
+}
+
+static void add_in_sequence(Schedule *schedule, const Order *order, int32_t start, int32_t end) {
+    for (int copy = 0; copy < schedule->copies; copy++) {
+        for (int32_t position = start; position < end; position++) {
+            add_turn(schedule, order->operations[position], copy);
+        }
+    }
+}
+
 Schedule lw_interleave(Arena *arena, const Machine *machine, const Order *order, int copies) {
     size_t body_length = (size_t)(order->length - order->loop_start);
     size_t length = (size_t)order->loop_start + body_length * (size_t)copies;
     Schedule schedule = {.turns = lw_arena_allocate(arena, length, sizeof(Turn)),
                          .loop_start = order->loop_start,
-                         .copies = copies,
-                         .pressure = order->pressure * copies};
+                         .copies = copies};
     for (int32_t position = 0; position < order->loop_start; position++) {
         add_turn(&schedule, order->operations[position], 0);
     }
-    /* Each copy trails the one before by an operation. So neighbouring instructions use different
-     * units, and the copies do not all need the most registers at the same moment. */
-    for (int32_t lead = order->loop_start; lead < order->first_store + copies; lead++) {
-        for (int copy = 0; copy < copies; copy++) {
-            if (lead - copy >= order->loop_start && lead - copy < order->first_store) {
-                add_turn(&schedule, order->operations[lead - copy], copy);
-            }
-        }
+    if (is_light(order)) {
+        /* A finished copy holds only what it will store, which leaves registers for invariants. */
+        add_in_sequence(&schedule, order, order->loop_start, order->first_store);
+        schedule.pressure = order->pressure + (copies - 1) * (order->length - order->first_store);
+    } else {
+        add_staggered(&schedule, order);
+        schedule.pressure = order->pressure * copies;
     }
-    for (int copy = 0; copy < copies; copy++) {
-        for (int32_t position = order->first_store; position < order->length; position++) {
-            add_turn(&schedule, order->operations[position], copy);
-        }
-    }
+    add_in_sequence(&schedule, order, order->first_store, order->length);
     link_uses(arena, machine, &schedule);
     return schedule;
 }
