@@ -140,19 +140,20 @@ static void run_staged(const Call *call, size_t start, size_t end) {
     }
 }
 
-/* Computes the elements from `start` to `end`, when all those before them are done. */
+/* Computes the elements from `start` to `end`, when all those before them are done. While the
+ * inputs are as they were, a vector may repeat some of those. */
 static inline void finish(const Call *call, size_t start, size_t end) {
-    if (start < end) {
-        start = sweep(call, LOOP_NARROW, start, end);
-    }
     if (start == end) {
         return;
     }
-    size_t lanes = call->kernel->lanes;
-    if (end >= lanes && !is_in_place(call)) {
-        /* The inputs are as they were, so the last vector may repeat some elements. */
-        sweep(call, LOOP_NARROW, end - lanes, end);
-    } else {
+    size_t step = loop_of(call->kernel, LOOP_NARROW)->step;
+    size_t shortfall = (start - end) & (step - 1);
+    bool may_repeat = shortfall != 0 && end >= step && !is_in_place(call);
+    start =
+        sweep(call, LOOP_NARROW, may_repeat && start >= shortfall ? start - shortfall : start, end);
+    if (start < end && may_repeat) {
+        sweep(call, LOOP_NARROW, end - step, end);
+    } else if (start < end) {
         run_staged(call, start, end);
     }
 }

@@ -207,9 +207,20 @@ static bool holds_triples(Grid grid, int64_t columns, int64_t size) {
 
 /* ---- Choosing a loop ---- */
 
+/* Fills rows that join up, each with its own one of some dense elements. */
+SPECIALISED void repeat_each(char *restrict to, const char *restrict from, int64_t rows,
+                             int64_t columns, int64_t size) {
+    for (int64_t row = 0; row < rows; row++) {
+        copy_line(to + row * columns * size, size, from + row * size, 0, columns, size);
+    }
+}
+
 SPECIALISED void copy_short_rows(Grid to, Grid from, int64_t rows, int64_t columns, int64_t size) {
     if (to.column_stride == size && from.column_stride == size) {
         copy_line(to.data, to.row_stride, from.data, from.row_stride, rows, columns * size);
+    } else if (to.column_stride == size && to.row_stride == columns * size &&
+               from.column_stride == 0 && from.row_stride == size) {
+        repeat_each(to.data, from.data, rows, columns, size);
     } else if (to.column_stride == size && from.column_stride == 0) {
         copy_rows(with_step(to, size), with_step(from, 0), rows, columns, size);
     } else {

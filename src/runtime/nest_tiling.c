@@ -272,6 +272,5 @@ void lw_finish_nest(Nest *nest, double cost) {
     place_kernel_scratch(nest);
     int64_t elements = nest->loop.length * nest->length;
     nest->nanoseconds = lw_guess_nanoseconds(cost, element_bytes(nest), elements);
-    int64_t worthwhile = 2 * elements / lw_max(lw_serial_length(cost, element_bytes(nest)), 1);
-    nest->threads = worthwhile < 2 ? 1 : (int)lw_min(worthwhile, lw_threads());
+    nest->threads = lw_threads_for(nest->nanoseconds);
 }

@@ -10,8 +10,12 @@
 #include "base/os_thread.h"
 #include "runtime/interrupt.h"
 
-/* The spin is about as long as waking a thread takes. */
-enum { MAX_THREADS = 1024, SPIN_NANOSECONDS = 50000 };
+enum {
+    MAX_THREADS = 1024,
+    SPIN_NANOSECONDS = 50000, /* about as long as waking a thread takes */
+    /* The work for each thread that repays waking it. Light kernels break even at about 40 us. */
+    WAKING_NANOSECONDS = 50000
+};
 
 typedef struct Waiters {
     OsMonitor monitor;
@@ -208,8 +212,32 @@ static void share_slice(void *argument, int64_t begin, int64_t end) {
     lw_run_tasks(take_chunks, range, range->threads);
 }
 
+/* The calls that this thread has made with no pause between them in which a worker would sleep. */
+static _Thread_local struct {
+    int64_t nanoseconds; /* their guesses, added up */
+    int64_t end;         /* by the clock */
+} streak;
+
+/* A call that would not repay waking a thread still gains from one that is awake. So a streak of
+ * such calls wakes threads as one long call would. */
+static int join_streak(int threads, int64_t nanoseconds) {
+    const int64_t enough = (int64_t)MAX_THREADS * WAKING_NANOSECONDS;
+    bool has_paused = lw_os_nanoseconds() - streak.end >= SPIN_NANOSECONDS;
+    int64_t earlier = has_paused ? 0 : streak.nanoseconds;
+    streak.nanoseconds = nanoseconds < enough - earlier ? earlier + nanoseconds : enough;
+    int repaid = (int)(streak.nanoseconds / WAKING_NANOSECONDS);
+    return repaid < 1 ? 1 : repaid < threads ? repaid : threads;
+}
+
 void lw_share_range(RangeTask *task, void *argument, int64_t length, int64_t chunk, int threads,
                     int64_t nanoseconds) {
-    SharedRange range = {.task = task, .argument = argument, .chunk = chunk, .threads = threads};
-    lw_run_in_slices(share_slice, &range, length, chunk * threads, nanoseconds / threads);
+    SharedRange range = {.task = task,
+                         .argument = argument,
+                         .chunk = chunk,
+                         .threads = threads > 1 ? join_streak(threads, nanoseconds) : 1};
+    lw_run_in_slices(share_slice, &range, length, chunk * range.threads,
+                     nanoseconds / range.threads);
+    if (threads > 1) {
+        streak.end = lw_os_nanoseconds();
+    }
 }

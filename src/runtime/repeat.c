@@ -5,7 +5,11 @@
 #include "runtime/overlap.h"
 #include "runtime/small.h"
 
-enum { MOST_OPERANDS = 10, MOST_AXES = 4 };
+enum {
+    MOST_OPERANDS = 10,
+    MOST_AXES = 4,
+    MOST_NANOSECONDS = 100000 /* beside a longer call, planning is nothing */
+};
 
 /* All that planning read of an array, apart from its address. */
 typedef struct KeptArray {
@@ -51,7 +55,7 @@ static bool can_keep(const Call *call) {
     size_t count = call->input_count + call->output_count;
     if (call->kernel->device != &lw_cpu_device || call->whole->stages || count > MOST_OPERANDS ||
         !pass || pass->next || !call->whole->is_cached || !pass->variant->is_cached ||
-        !lw_is_short_sweep(&pass->sweep)) {
+        pass->sweep.nanoseconds > MOST_NANOSECONDS) {
         return false;
     }
     for (size_t i = 0; i < count; i++) {
@@ -150,11 +154,11 @@ static bool run_kept_sweep(KeptPlan *plan, void *const *data) {
         size_t number = plan->operands[i].number;
         plan->operands[i].data = (char *)data[number] + plan->arrays[number].start;
     }
-    Scratch *scratch = lw_borrow_scratch(sweep->scratch_size);
+    Scratch *scratch = lw_borrow_scratch((size_t)sweep->threads * sweep->scratch_size);
     if (!scratch) {
         return false;
     }
-    lw_run_sweep_range(sweep, 0, sweep->loop.length, lw_align_scratch(scratch->memory));
+    lw_run_sweep(sweep, lw_align_scratch(scratch->memory));
     lw_return_scratch(scratch);
     return true;
 }
@@ -171,7 +175,8 @@ static bool repeat(KeptPlan *plan, const lw_array *inputs, const lw_array *outpu
             return false;
         }
     }
-    return lw_weak_integers_fit(&lowered->checks, data) && run_kept_sweep(plan, data);
+    return plan->sweep.threads == lw_threads_for(plan->sweep.nanoseconds) &&
+           lw_weak_integers_fit(&lowered->checks, data) && run_kept_sweep(plan, data);
 }
 
 bool lw_try_repeating(lw_kernel *kernel, const lw_array *inputs, const lw_array *outputs) {

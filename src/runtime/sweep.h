@@ -48,11 +48,10 @@ void lw_tile_sweep(Sweep *sweep, const Loop *loop, bool has_kernel);
 /* Completes the sweep with a kernel for those operands, and its lw_cpu_cost. */
 void lw_set_sweep_kernel(Sweep *sweep, CpuKernel *kernel, double cost);
 
-/* Whether it is never worth a second thread. */
-bool lw_is_short_sweep(const Sweep *sweep);
-
 /* For outputs that are written in runs of this many elements, by a call that touches `bytes`. */
 CpuStores lw_stores_for(int64_t run, double bytes);
+/* How many threads may share work that would take one this long. */
+int lw_threads_for(int64_t nanoseconds);
 /* The most elements that are never worth a second thread, if each moves this many bytes. */
 int64_t lw_serial_length(double cost, int64_t bytes);
 /* How long one thread takes over so many of them. */

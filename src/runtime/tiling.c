@@ -17,17 +17,24 @@ enum {
 
     /* Memory is quick only in long runs, so these tiles fill much of the second-level cache. */
     TRANSPOSED_STAGING_BYTES = 256 << 10,
-    TRANSPOSED_RUN_BYTES = 256, /* read at a stretch from an operand that runs down the tile */
+    /* Read at a stretch from an operand that runs down the tile. */
+    LINES_FROM_MEMORY = 4,
+    LINES_FROM_CACHE = 2,
+
+    TRANSPOSED_LINE_BYTES = 24 << 10, /* most of the first-level cache */
+    CACHE_LINE = 64,
 
     STREAMED_RUN = 1024 /* a shorter run of streamed stores does not repay its fence */
 };
 
 /* Rates for data that is in the cache: guessing low only delays the second thread. */
 static const double nanoseconds_per_byte = 0.0125;
-static const double nanoseconds_to_stage = 0.2;
-/* Several times what it costs the caller to wake a thread. */
-static const double nanoseconds_per_thread = 25000;
-static const double nanoseconds_per_chunk = 4000;
+static const double nanoseconds_to_move = 0.15; /* an element that is strided or staged */
+/* Twice the share at which a thread that is awake starts to help. The pool decides on waking one.
+ */
+enum { NANOSECONDS_PER_THREAD = 10000 };
+/* A tenth of this is slower for light kernels, and four times this leaves threads idle. */
+static const int64_t nanoseconds_per_chunk = 4000;
 
 static bool needs_staging(const Loop *loop, const LoopOperand *operand, int first_axis) {
     return !lw_is_dense_from(loop, operand, first_axis) &&
@@ -63,6 +70,35 @@ static int closest_axis(const Loop *loop, const LoopOperand *operand) {
     return closest;
 }
 
+static int64_t cache_bytes(void) {
+    static _Atomic int64_t known;
+    if (atomic_load(&known) == 0) {
+        atomic_store(&known, lw_os_cache_bytes());
+    }
+    return atomic_load(&known);
+}
+
+/* An element that has no close neighbour brings a whole line into the cache. */
+static double bytes_touched(const Loop *loop) {
+    double total = 0;
+    for (size_t i = 0; i < loop->operand_count; i++) {
+        const LoopOperand *operand = &loop->operands[i];
+        int64_t gap = lw_magnitude(operand->strides[closest_axis(loop, operand)]);
+        double bytes = (double)lw_max(operand->size, lw_min(gap, CACHE_LINE));
+        for (int axis = 0; axis < loop->rank; axis++) {
+            bytes *= operand->strides[axis] ? (double)loop->shape[axis] : 1;
+        }
+        total += bytes;
+    }
+    return total;
+}
+
+/* Streamed stores start to win when the arrays fill three quarters of the last-level cache. */
+static bool outgrows_cache(double bytes) {
+    /* Asking the system would slow a small first call, and no last-level cache is so small. */
+    return bytes > (1 << 20) && bytes > 0.75 * (double)cache_bytes();
+}
+
 /* If a staged operand is transposed, makes its closest axis count the rows, and gives its size. */
 static int64_t face_transposed_operand(Sweep *sweep) {
     Loop *loop = &sweep->loop;
@@ -90,15 +126,27 @@ static void choose_rows(Sweep *sweep) {
     sweep->rows = loop->shape[sweep->row_axis];
 }
 
+/* Whether the cache lines that a transposed operand's row touches last until the next row. A power
+ * of two in the stride leaves them fewer of the cache's sets. */
+static bool keeps_its_lines(const Sweep *sweep, int64_t stride) {
+    int64_t distance = lw_magnitude(stride);
+    return sweep->columns <= TRANSPOSED_LINE_BYTES / lw_max(distance & -distance, CACHE_LINE);
+}
+
 /* A kernel moves strided elements one by one, which overlaps with its other work. Staging is
- * quicker where it can move many at once: in a transposition, or by shuffling narrow elements. */
+ * quicker where shuffles move many at once, or where a tile saves trips to memory. */
 static bool is_better_strided(const Sweep *sweep, const LoopOperand *operand) {
     const Loop *loop = &sweep->loop;
+    int64_t size = operand->size;
     int64_t stride = operand->strides[loop->rank - 1];
-    bool is_shuffled = operand->size <= 2 && !operand->is_output &&
-                       (stride == -operand->size || stride == 2 * operand->size);
-    return !sweep->is_flat && sweep->columns >= SHORT_ROW && !is_shuffled &&
-           closest_axis(loop, operand) == loop->rank - 1;
+    if (sweep->is_flat || sweep->columns < SHORT_ROW) {
+        return false;
+    }
+    int axis = closest_axis(loop, operand);
+    if (axis != loop->rank - 1) {
+        return size >= 8 && axis == sweep->row_axis && keeps_its_lines(sweep, stride);
+    }
+    return size >= 4 || operand->is_output || (stride != -size && stride != 2 * size);
 }
 
 static void classify_operands(Sweep *sweep, bool has_kernel) {
@@ -152,7 +200,9 @@ static void choose_tile(Sweep *sweep, int64_t staged_bytes) {
         sweep->tile_rows = sweep->rows;
         sweep->tile_columns = sweep->columns;
     } else if (transposed_size != 0) {
-        int64_t rows = TRANSPOSED_RUN_BYTES / transposed_size;
+        int64_t lines =
+            outgrows_cache(bytes_touched(&sweep->loop)) ? LINES_FROM_MEMORY : LINES_FROM_CACHE;
+        int64_t rows = lines * CACHE_LINE / transposed_size;
         sweep->tile_rows = lw_min(sweep->rows, rows);
         sweep->tile_columns =
             lw_min(sweep->columns, elements_in(TRANSPOSED_STAGING_BYTES / rows, staged_bytes));
@@ -175,22 +225,6 @@ void lw_tile_sweep(Sweep *sweep, const Loop *loop, bool has_kernel) {
     }
 }
 
-static int64_t cache_bytes(void) {
-    static _Atomic int64_t known;
-    if (atomic_load(&known) == 0) {
-        atomic_store(&known, lw_os_cache_bytes());
-    }
-    return atomic_load(&known);
-}
-
-static double bytes_touched(const Loop *loop, const LoopOperand *operand) {
-    int64_t bytes = operand->size;
-    for (int axis = 0; axis < loop->rank; axis++) {
-        bytes *= operand->strides[axis] ? loop->shape[axis] : 1;
-    }
-    return (double)bytes;
-}
-
 /* An output that is also an input is in the cache already, and a staged one is read again. */
 static bool can_stream(const Sweep *sweep, size_t output) {
     const LoopOperand *operands = sweep->loop.operands;
@@ -203,22 +237,18 @@ static bool can_stream(const Sweep *sweep, size_t output) {
 }
 
 CpuStores lw_stores_for(int64_t run, double bytes) {
-    /* Asking the system would slow a small first call, and no last-level cache is so small. */
-    bool is_large = run >= STREAMED_RUN && bytes > (1 << 20) && bytes > (double)cache_bytes();
-    return is_large ? STORES_STREAMED : STORES_CACHED;
+    return run >= STREAMED_RUN && outgrows_cache(bytes) ? STORES_STREAMED : STORES_CACHED;
 }
 
 static CpuStores choose_stores(const Sweep *sweep) {
     const Loop *loop = &sweep->loop;
-    int64_t run = sweep->tile_columns * (sweep->is_flat ? sweep->tile_rows : 1);
-    double bytes = 0;
     for (size_t i = 0; i < loop->operand_count; i++) {
         if (loop->operands[i].is_output && !can_stream(sweep, i)) {
             return STORES_CACHED;
         }
-        bytes += bytes_touched(loop, &loop->operands[i]);
     }
-    return lw_stores_for(run, bytes);
+    int64_t run = sweep->tile_columns * (sweep->is_flat ? sweep->tile_rows : 1);
+    return lw_stores_for(run, bytes_touched(loop));
 }
 
 /* Arithmetic and memory traffic overlap, so the slower sets the pace. */
@@ -239,15 +269,16 @@ int64_t lw_guess_nanoseconds(double cost, int64_t bytes, int64_t length) {
 static double sweep_element_nanoseconds(const Sweep *sweep, double cost) {
     const Loop *loop = &sweep->loop;
     int64_t bytes = 0;
-    int staged_count = 0;
+    int moved_count = 0;
     for (size_t i = 0; i < loop->operand_count; i++) {
         const LoopOperand *operand = &loop->operands[i];
         if (!lw_set_has(sweep->uniform, operand->number)) {
             bytes += operand->size;
-            staged_count += lw_set_has(sweep->staged, i) && operand->strides[sweep->row_axis] != 0;
+            bool is_staged = lw_set_has(sweep->staged, i) && operand->strides[sweep->row_axis] != 0;
+            moved_count += is_staged || lw_set_has(sweep->strided, operand->number);
         }
     }
-    return element_nanoseconds(cost, bytes) + staged_count * nanoseconds_to_stage;
+    return element_nanoseconds(cost, bytes) + moved_count * nanoseconds_to_move;
 }
 
 /* Threads share out whole tiles, unless there are too few. */
@@ -263,20 +294,18 @@ static int64_t chunk_step(const Sweep *sweep) {
     return rows * sweep->tile_columns;
 }
 
-bool lw_is_short_sweep(const Sweep *sweep) {
-    return (double)sweep->nanoseconds < 2 * nanoseconds_per_thread;
+int lw_threads_for(int64_t nanoseconds) {
+    int64_t worthwhile = nanoseconds / NANOSECONDS_PER_THREAD;
+    return worthwhile < 2 ? 1 : (int)lw_min(worthwhile, lw_threads());
 }
 
 static void choose_threads(Sweep *sweep, double cost) {
     double each = sweep_element_nanoseconds(sweep, cost);
     sweep->nanoseconds = total_nanoseconds(each, sweep->loop.length);
-    double worthwhile = each * (double)sweep->loop.length / nanoseconds_per_thread;
-    sweep->threads = 1;
-    if (!lw_is_short_sweep(sweep)) {
-        int allowed = lw_threads();
-        sweep->threads = worthwhile < allowed ? (int)worthwhile : allowed;
+    sweep->threads = lw_threads_for(sweep->nanoseconds);
+    if (sweep->nanoseconds >= nanoseconds_per_chunk) {
         int64_t step = chunk_step(sweep);
-        sweep->chunk = ((int64_t)(nanoseconds_per_chunk / each) / step + 1) * step;
+        sweep->chunk = ((int64_t)((double)nanoseconds_per_chunk / each) / step + 1) * step;
     }
 }
 
@@ -289,5 +318,5 @@ void lw_set_sweep_kernel(Sweep *sweep, CpuKernel *kernel, double cost) {
 }
 
 int64_t lw_serial_length(double cost, int64_t bytes) {
-    return (int64_t)(2 * nanoseconds_per_thread / element_nanoseconds(cost, bytes));
+    return (int64_t)(2 * NANOSECONDS_PER_THREAD / element_nanoseconds(cost, bytes));
 }

@@ -1,5 +1,6 @@
 /* The choices that make a layout fast. They are checked as choices, since timings would vary. */
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/os_machine.h"
 #include "calls.h"
@@ -122,6 +123,36 @@ static void only_large_fresh_outputs_are_streamed(void **state) {
                      .is_streamed);
 }
 
+static void count_tasks(void *context, void (*task)(void *, int), void *argument, int count) {
+    *(int *)context = count;
+    task(argument, 0);
+}
+
+static void a_middling_call_wakes_threads_only_in_a_streak(void **state) {
+    (void)state;
+    enum { LENGTH = 200000, TRIES = 10000 };
+    static float values[LENGTH];
+    lw_array array = DENSE(values, LW_FLOAT32, LENGTH);
+    int count = 0;
+    assert_ok(lw_set_threads(2));
+    assert_ok(lw_set_scheduler(&(lw_scheduler){sizeof(lw_scheduler), &count, count_tasks}));
+    for (int call = 0; call < 5; call++) {
+        usleep(1000);
+        assert_ok(lw_run(kernel, (lw_array[]){array, array}, 2, &array, 1));
+    }
+    /* The interpreter is so much slower that this call is a long one. */
+    assert_int_equal(count, lw_host_target() ? 0 : 2);
+    for (int call = 0; call < TRIES && count == 0; call++) {
+        assert_ok(lw_run(kernel, (lw_array[]){array, array}, 2, &array, 1));
+    }
+    assert_int_equal(count, 2);
+    count = 0;
+    assert_ok(lw_set_threads(1));
+    assert_ok(lw_run(kernel, (lw_array[]){array, array}, 2, &array, 1));
+    assert_int_equal(count, 0);
+    assert_ok(lw_set_scheduler(NULL));
+}
+
 static void streamed_rows_are_right(void **state) {
     (void)state;
     enum { COLUMNS = 5003 };
@@ -176,6 +207,7 @@ int main(void) {
         cmocka_unit_test(only_the_minority_is_transposed),
         cmocka_unit_test(only_a_harmful_overlap_is_copied),
         cmocka_unit_test(only_large_fresh_outputs_are_streamed),
+        cmocka_unit_test(a_middling_call_wakes_threads_only_in_a_streak),
         cmocka_unit_test(streamed_rows_are_right),
         cmocka_unit_test(indices_past_32_bits_reach_the_right_elements),
     };
