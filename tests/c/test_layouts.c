@@ -255,7 +255,7 @@ static void large_arrays_match_on_several_threads(void **state) {
     (void)state;
     for (int threads = 2; threads <= 3; threads++) {
         assert_ok(lw_set_threads(threads));
-        check_calls((uint64_t)threads + 1, 40, 100000, 250000);
+        check_calls((uint64_t)threads + 1, 25, 200000, 300000);
     }
 }
 

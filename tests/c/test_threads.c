@@ -21,7 +21,7 @@
 #include "calls.h"
 #include "runtime/pool.h"
 
-enum { LONG = 400000, CALLERS = 4 };
+enum { LONG = 800000, CALLERS = 4 };
 
 static lw_kernel *triple;
 static atomic_bool should_stop;
