@@ -6,6 +6,7 @@
 #include "runtime/launch.h"
 #include "runtime/overlap.h"
 #include "runtime/scratch.h"
+#include "runtime/shift.h"
 #include "runtime/stages.h"
 
 enum { SMALL_TEMPORARY = 512 };
@@ -14,6 +15,7 @@ enum { SMALL_TEMPORARY = 512 };
 typedef struct Group {
     const View *first_output;
     OperandSet operands;
+    Shift shift;
 } Group;
 
 Pass *lw_add_pass(Call *call) {
@@ -218,7 +220,7 @@ static void protect_inputs(Call *call, const Group *reader, const Group *writer)
         const View *output = &call->views[out];
         for (size_t in = 0; lw_set_has(writer->operands, out) && in < call->input_count; in++) {
             View *input = &call->views[in];
-            if (!lw_set_has(reader->operands, in) ||
+            if (!lw_set_has(reader->operands, in) || lw_set_has(reader->shift.inputs, in) ||
                 (reader == writer && lw_is_in_place(input, output)) ||
                 lw_overlap(input, output) == OVERLAP_NONE) {
                 continue;
@@ -240,6 +242,10 @@ static void add_group_passes(Call *call, const Group *group) {
         if (!lw_set_has(group->operands, i)) {
             lw_set_add(i < call->input_count ? &key.uniform : &key.omitted, i);
         }
+    }
+    if (!lw_set_is_empty(group->shift.inputs)) {
+        lw_add_shifted_passes(call, &group->shift, group->operands, key);
+        return;
     }
     const View *output = group->first_output;
     Loop loop = lw_loop_over(&call->arena, output->rank, output->shape, call->views, count,
@@ -277,6 +283,7 @@ static void plan(Arena *arena, void *context) {
     Group *groups = lw_arena_allocate(arena, call->output_count, sizeof *groups);
     size_t count = group_outputs(call, groups);
     for (size_t reader = 0; reader < count; reader++) {
+        groups[reader].shift = lw_find_shift(call, groups[reader].operands);
         size_t writers = call->runs_in_ranges ? count : reader + 1;
         for (size_t writer = 0; writer < writers; writer++) {
             protect_inputs(call, &groups[reader], &groups[writer]);
