@@ -18,6 +18,10 @@
 void *lw_os_map_code(const void *code, size_t bytes);
 void lw_os_unmap_code(void *code, size_t bytes);
 
+/* For memory that is about to be written throughout. If it is large and has not been touched yet,
+ * this asks for huge pages, whose first touch costs several times less. */
+void lw_os_prepare_to_fill(void *memory, size_t bytes);
+
 /* NULL if it is not found. A library stays loaded. */
 void *lw_os_open_library(const char *name);
 typedef void OsFunction(void);

@@ -1,6 +1,7 @@
 #include "base/os.h"
 
 #include <dlfcn.h>
+#include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -61,6 +62,23 @@ void *lw_os_map_code(const void *code, size_t bytes) {
 
 void lw_os_unmap_code(void *code, size_t bytes) {
     munmap(code, bytes);
+}
+
+void lw_os_prepare_to_fill(void *memory, size_t bytes) {
+#if defined(__linux__)
+    const size_t huge_page = (size_t)2 << 20;
+    if (bytes < 2 * huge_page) {
+        return;
+    }
+    size_t head = (0 - (uintptr_t)memory) % huge_page;
+    char *start = (char *)memory + head;
+    unsigned char residence = 0;
+    if (mincore(start, 1, &residence) == 0 && !(residence & 1)) {
+        madvise(start, (bytes - head) / huge_page * huge_page, MADV_HUGEPAGE);
+    }
+#else
+    (void)memory, (void)bytes;
+#endif
 }
 
 void *lw_os_open_library(const char *name) {

@@ -30,6 +30,11 @@ void lw_os_unmap_code(void *code, size_t bytes) {
 }
 
 /* This search leaves out the working directory, where anybody may have put a file. */
+/* Large pages must be asked for when the memory is allocated. */
+void lw_os_prepare_to_fill(void *memory, size_t bytes) {
+    (void)memory, (void)bytes;
+}
+
 void *lw_os_open_library(const char *name) {
     return LoadLibraryExA(name, NULL, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
 }

@@ -2,6 +2,7 @@
 
 #include "base/float_state.h"
 #include "base/memory.h"
+#include "base/os.h"
 #include "runtime/device.h"
 #include "runtime/launch.h"
 #include "runtime/overlap.h"
@@ -43,6 +44,9 @@ void *lw_add_temporary(Call *call, int64_t bytes) {
                             : lw_allocate((size_t)bytes);
     if (!temporary->memory) {
         lw_rethrow(&call->arena, LW_ERROR_MEMORY);
+    }
+    if (!call->stream) {
+        lw_os_prepare_to_fill(temporary->memory, (size_t)bytes);
     }
     call->temporaries = temporary;
     return temporary->memory;
@@ -319,6 +323,16 @@ void lw_free_call(Call *call) {
     lw_arena_free(&call->arena);
 }
 
+static void prepare_dense_outputs(const Call *call) {
+    for (size_t i = 0; i < call->output_count; i++) {
+        const View *output = &call->views[call->input_count + i];
+        int64_t bytes = output->length * output->size;
+        if (output->high - output->low == bytes) {
+            lw_os_prepare_to_fill(output->data + output->low, (size_t)bytes);
+        }
+    }
+}
+
 lw_status lw_run_call(const Call *call) {
     size_t size = 0;
     for (const Pass *pass = call->passes; pass; pass = pass->next) {
@@ -328,6 +342,9 @@ lw_status lw_run_call(const Call *call) {
     Scratch *scratch = lw_borrow_scratch(size);
     if (!scratch) {
         return LW_ERROR_MEMORY;
+    }
+    if (!call->stream) {
+        prepare_dense_outputs(call);
     }
     lw_status status = LW_OK;
     for (const Pass *pass = call->passes; pass && status == LW_OK; pass = pass->next) {
