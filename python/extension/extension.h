@@ -17,7 +17,8 @@ bool check_status(lw_status status);
 /* Finds a string among `choices`, which ends with NULL. `what` names the option in the error. */
 bool parse_choice(PyObject *text, const char *what, const char *const *choices, int *index);
 
-/* The type lanewise.Kernel, or NULL. */
+/* Each gives a type, or NULL. */
 PyObject *create_kernel_type(void);
+PyObject *create_dispatcher_type(void);
 
 #endif

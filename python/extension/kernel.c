@@ -1,5 +1,6 @@
 /* The type lanewise.Kernel: making one, and matching a call's arguments to its operands. */
 #include "emit.h"
+#include "wrapped.h"
 
 static const char *const modes[] = {[LW_STRICT] = "strict", [LW_FAST] = "fast", NULL};
 
@@ -171,7 +172,8 @@ static PyObject *kernel_call(PyObject *self, PyObject *arguments, PyObject *keyw
             return refuse_missing(kernel, i);
         }
     }
-    return run_kernel(kernel, values);
+    PyObject *result = run_kernel(kernel, values);
+    return result ? result : call_if_wrapped(kernel, values);
 }
 
 static PyObject *emit_with(Emitter *emit, const Kernel *kernel, PyObject *arguments,
@@ -204,19 +206,46 @@ static PyObject *kernel_interface(PyObject *self, PyObject *arguments, PyObject 
     return emit_with(emit_interface, (Kernel *)self, arguments, keywords);
 }
 
-static PyObject *kernel_repr(PyObject *self) {
-    const Kernel *kernel = (Kernel *)self;
-    const lw_options *options = &kernel->options;
-    char index[16] = "";
-    if (options->device_index > 0) {
-        PyOS_snprintf(index, sizeof index, ":%d", (int)options->device_index);
-    }
-    return PyUnicode_FromFormat("lanewise.compile(%R, mode='%s', device='%s%s')", kernel->source,
-                                modes[options->mode], lw_device_name(options->device), index);
-}
-
 static PyObject *kernel_inputs(PyObject *self, void *Py_UNUSED(closure)) {
     return Py_NewRef(((Kernel *)self)->input_names);
+}
+
+static PyObject *kernel_source(PyObject *self, void *Py_UNUSED(closure)) {
+    return Py_NewRef(((Kernel *)self)->source);
+}
+
+static PyObject *kernel_mode(PyObject *self, void *Py_UNUSED(closure)) {
+    return PyUnicode_FromString(modes[((Kernel *)self)->options.mode]);
+}
+
+static PyObject *kernel_device(PyObject *self, void *Py_UNUSED(closure)) {
+    const lw_options *options = &((Kernel *)self)->options;
+    const char *name = lw_device_name(options->device);
+    return options->device_index > 0
+               ? PyUnicode_FromFormat("%s:%d", name, (int)options->device_index)
+               : PyUnicode_FromString(name);
+}
+
+static PyObject *kernel_repr(PyObject *self) {
+    const Kernel *kernel = (Kernel *)self;
+    PyObject *device = kernel_device(self, NULL);
+    PyObject *text = device
+                         ? PyUnicode_FromFormat("lanewise.compile(%R, mode='%s', device=%R)",
+                                                kernel->source, modes[kernel->options.mode], device)
+                         : NULL;
+    Py_XDECREF(device);
+    return text;
+}
+
+static PyObject *kernel_reduce(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    const Kernel *kernel = (Kernel *)self;
+    PyObject *module = PyImport_ImportModule("lanewise._pickling");
+    PyObject *recipe =
+        module ? PyObject_CallMethod(module, "reduce", "sOsN", "kernel", kernel->source,
+                                     modes[kernel->options.mode], kernel_device(self, NULL))
+               : NULL;
+    Py_XDECREF(module);
+    return recipe;
 }
 
 static PyMethodDef methods[] = {
@@ -229,11 +258,17 @@ static PyMethodDef methods[] = {
     {"interface", (PyCFunction)(void (*)(void))kernel_interface, METH_VARARGS | METH_KEYWORDS,
      "interface($self, target, /, *inputs, **options_and_inputs)\n--\n\n"
      "Return a dict that says how to bind and dispatch what emit() gives for these arguments."},
+    {"__reduce__", kernel_reduce, METH_NOARGS, NULL},
     {0},
 };
 
 static PyGetSetDef properties[] = {
     {.name = "inputs", .get = kernel_inputs, .doc = "The inputs' names, in positional order."},
+    {.name = "source", .get = kernel_source, .doc = "The program's text."},
+    {.name = "mode", .get = kernel_mode, .doc = "'strict' or 'fast'."},
+    {.name = "device",
+     .get = kernel_device,
+     .doc = "Where it runs on arrays in the host's memory."},
     {0},
 };
 

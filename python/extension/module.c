@@ -2,6 +2,7 @@
 #include "extension.h"
 
 #include "operand.h"
+#include "wrapped.h"
 
 static PyObject *exception_for(lw_status status) {
     switch (status) {
@@ -116,6 +117,18 @@ static PyObject *list_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(u
     return devices;
 }
 
+static PyObject *list_dtypes(void) {
+    PyObject *names = PyFrozenSet_New(NULL);
+    for (lw_dtype dtype = LW_BOOL; names && lw_dtype_name(dtype); dtype++) {
+        PyObject *name = PyUnicode_FromString(lw_dtype_name(dtype));
+        if (!name || PySet_Add(names, name) < 0) {
+            Py_CLEAR(names);
+        }
+        Py_XDECREF(name);
+    }
+    return names;
+}
+
 static PyMethodDef methods[] = {
     {"devices", list_devices, METH_NOARGS,
      "devices()\n--\n\n"
@@ -138,21 +151,28 @@ static PyModuleDef definition = {
     .m_methods = methods,
 };
 
+/* Takes a new reference, or NULL. */
+static bool add_object(PyObject *module, const char *name, PyObject *object) {
+    bool ok = PyModule_AddObjectRef(module, name, object) == 0;
+    Py_XDECREF(object);
+    return ok;
+}
+
 PyMODINIT_FUNC PyInit__core(void);
 
 PyMODINIT_FUNC PyInit__core(void) {
-    if (!start_operands()) {
+    if (!start_operands() || !start_wrapped()) {
         return NULL;
     }
     PyObject *module = PyModule_Create(&definition);
     if (!module) {
         return NULL;
     }
-    PyObject *kernel_type = create_kernel_type();
-    if (PyModule_AddObjectRef(module, "Kernel", kernel_type) < 0 ||
-        PyModule_AddStringConstant(module, "version", lw_version()) < 0) {
+    if (!add_object(module, "Kernel", create_kernel_type()) ||
+        !add_object(module, "Dispatcher", create_dispatcher_type()) ||
+        !add_object(module, "dtype_names", list_dtypes()) ||
+        !add_object(module, "version", PyUnicode_FromString(lw_version()))) {
         Py_CLEAR(module);
     }
-    Py_XDECREF(kernel_type);
     return module;
 }

@@ -10,11 +10,12 @@ Each function of the language is also an attribute, as in `lw.gelu(x)`.
 from . import _core, _functions
 from ._core import Kernel, devices, set_threads
 from ._programs import compile, evaluate
+from ._tracing import fuse
 
 __version__: str = _core.version
 
 # The language's functions are left out, so that a star import keeps Python's abs, pow and round.
-__all__ = ["Kernel", "compile", "devices", "evaluate", "set_threads"]
+__all__ = ["Kernel", "compile", "devices", "evaluate", "fuse", "set_threads"]
 
 
 def __getattr__(name: str) -> _functions.Wrapper:
@@ -25,4 +26,4 @@ def __getattr__(name: str) -> _functions.Wrapper:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_functions.library()})
+    return sorted({*__all__, "__version__", *_functions.library()})

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from ._kinds import KINDS, TORCH, Kind, export_dlpack, numpy_dtype
+from ._wrapped import WrappedError, is_instance, layers_of
 
 __all__ = ["adapt_input", "adapt_output", "numpy_dtype", "torch_shortcut"]
 
 
 def adapt_input(value: Any, name: str) -> tuple[object, Kind | None]:
-    _refuse_masked(value, name)
+    _refuse_wrapped(value, name)
     if kind := _kind_of(value):
         return kind.export(value, name), kind
     if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
@@ -24,7 +25,7 @@ def adapt_input(value: Any, name: str) -> tuple[object, Kind | None]:
 
 
 def adapt_output(value: Any, name: str) -> tuple[object, Kind | None]:
-    _refuse_masked(value, name)
+    _refuse_wrapped(value, name)
     if kind := _kind_of(value):
         return kind.export_output(value), kind
     if isinstance(value, np.ndarray):
@@ -41,17 +42,10 @@ def torch_shortcut() -> tuple[object, ...] | None:
     return None if api is None else (tensor, api, TORCH, TORCH.module.empty_like)
 
 
-def _is_instance(value: object, module: str, class_name: str) -> bool:
-    """Imports nothing: a class whose module is not loaded has no instances."""
-    return isinstance(value, getattr(sys.modules.get(module), class_name, ()))
-
-
 def _kind_of(value: object) -> Kind | None:
-    return next((k for k in KINDS if _is_instance(value, k.module_name, k.class_name)), None)
+    return next((k for k in KINDS if is_instance(value, k.module_name, k.class_name)), None)
 
 
-def _refuse_masked(value: object, name: str) -> None:
-    if _is_instance(value, "numpy.ma", "MaskedArray"):
-        raise TypeError(
-            f"{name!r} is a masked array, and its mask would be lost; pass its .filled() or .data"
-        )
+def _refuse_wrapped(value: object, name: str) -> None:
+    if layers_of(value):
+        raise WrappedError(f"{name!r} is a {type(value).__name__}; pass a plain array or a dtype")

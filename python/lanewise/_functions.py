@@ -52,10 +52,15 @@ def element_wise() -> dict[str, Function]:
     return {name: function for name, function in library().items() if not function.reduces}
 
 
+@functools.cache
+def signature_of(name: str) -> Signature:
+    return Signature(_parse_parameters(library()[name].parameters))
+
+
 def make_wrapper(name: str) -> Wrapper:
     function = library()[name]
-    parameters = _parse_parameters(function.parameters)
-    signature = Signature(parameters)
+    signature = signature_of(name)
+    parameters = list(signature.parameters.values())
     constants = [p.name for p in parameters if p.kind == Parameter.KEYWORD_ONLY]
 
     @functools.cache

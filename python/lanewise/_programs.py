@@ -16,7 +16,7 @@ def compile(source: str, /, *, mode: Mode = "strict", device: Device = "cpu") ->
 
 
 @functools.lru_cache(maxsize=256)
-def _cached_kernel(source: str, mode: Mode, device: Device) -> Kernel:
+def cached_kernel(source: str, mode: Mode, device: Device) -> Kernel:
     return Kernel(source, mode=mode, device=device)
 
 
@@ -35,7 +35,7 @@ def evaluate(
     Inputs come from the keywords, and then from `mapping`, which may hold other names too. `out` is
     an array to write, or a tuple with one for each output. Recent programs stay compiled.
     """
-    kernel = _cached_kernel(source, mode, device)
+    kernel = cached_kernel(source, mode, device)
     if mapping is None:
         return kernel(out=out, **inputs)
     if not isinstance(mapping, Mapping):

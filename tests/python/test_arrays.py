@@ -124,8 +124,6 @@ def test_subclasses_are_read_and_written(tmp_path):
 @pytest.mark.parametrize(
     ("y", "error", "message"),
     [
-        (np.ma.array(X, mask=X > 0), TypeError, "'y' is a masked array"),
-        (np.ma.masked, TypeError, "'y' is a masked array"),
         (None, TypeError, "'y' has dtype object"),
         ("1.5", TypeError, "'y' has dtype <U3"),
         (np.zeros(6, "M8[s]"), TypeError, "'y' has dtype datetime64"),
@@ -157,7 +155,6 @@ def read_only(array):
         (np.ones((4, 5), np.float32), ValueError, "shape"),
         (swapped(np.ones((4, 5), np.float32)), ValueError, "shape"),
         (np.ones(X.shape, np.int32), TypeError, "int32"),
-        (np.ma.ones(X.shape, np.float32), TypeError, "masked"),
         ([1.0] * 6, TypeError, "not list"),
         (np.float32(1), TypeError, "not float32"),
     ],

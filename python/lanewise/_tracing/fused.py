@@ -1,0 +1,165 @@
+"""A fused function: its traces, and which of them a call can use."""
+
+import functools
+import inspect
+import operator
+import sys
+from collections.abc import Callable, Sequence
+from types import FunctionType, MethodType
+from typing import Any, overload
+
+import numpy as np
+
+from .. import _pickling
+from .._core import Dispatcher
+from .._programs import Device, Mode, cached_kernel
+from .recording import Recording, Trace, is_number
+from .tracers import Array, Operands, Scalar, Tracer, call_with_keywords, is_array_like
+
+_MAX_SETS_OF_TYPES = 64
+_MAX_TRACES_OF_EACH = 16
+
+
+class Fused(Dispatcher):
+    def __init__(self, function: Callable[..., Any], mode: Mode, device: Device) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._mode = mode
+        self._device = device
+        self._traces: dict[tuple[object, ...], tuple[Trace, ...]] = {}
+        parameters = _parameters_of(function)
+        self._has_own_out = "out" in parameters
+        self._names = [name for name, p in parameters.items() if p.kind < p.VAR_POSITIONAL]
+
+    def _trace_and_run(self, key: tuple[Any, ...], arguments: list[Any], out: object) -> Any:
+        """A call comes here if no trace fits. `key` is the arguments' types, and then keywords."""
+        keywords = list(key[len(arguments) :])
+        if out is None and any(isinstance(argument, Tracer) for argument in arguments):
+            return call_with_keywords(self._function, arguments, keywords)
+        trace, inputs = self._trace(key, arguments, keywords)
+        return trace.run(*inputs, out=out)
+
+    def _trace(
+        self, key: tuple[Any, ...], arguments: Sequence[Any], keywords: list[str]
+    ) -> tuple[Trace, Sequence[object]]:
+        recording = Recording(self._function, arguments)
+        count = len(arguments) - len(keywords)
+        names = [*(self._names + ["args"] * count)[:count], *keywords]
+        tracers = [_stand_in(recording, slot, name) for slot, name in enumerate(names)]
+        try:
+            result = call_with_keywords(self._function, tracers, keywords)
+            outputs = _outputs_of(recording, result)
+        finally:
+            recording.is_open = False
+        trace = recording.finish(outputs, type(result) is tuple, self._mode, self._device)
+        if recording.is_reusable:
+            if len(self._traces) >= _MAX_SETS_OF_TYPES:
+                self._traces.clear()
+            self._traces[key] = (trace, *self._traces.get(key, ()))[:_MAX_TRACES_OF_EACH]
+        return trace, [recording.values[slot] for slot in trace.input_slots]
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"lanewise.fuse({self._function!r}, mode={self._mode!r}, device={self._device!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _pickling.reduce("function", self._picklable, self._mode, self._device)
+
+    @functools.cached_property
+    def _picklable(self) -> Callable[..., Any]:
+        """pickle finds a function by its name. If that is now ours, a copy gets another."""
+        function = self._function
+        if not isinstance(function, FunctionType):
+            return function
+        path = function.__qualname__.split(".")
+        found: Any = sys.modules.get(function.__module__)
+        for name in path:
+            found = getattr(found, name, None)
+        if found is not self:
+            return function
+        copy = FunctionType(
+            function.__code__,
+            function.__globals__,
+            None,
+            function.__defaults__,
+            function.__closure__,
+        )
+        copy.__kwdefaults__ = function.__kwdefaults__
+        functools.update_wrapper(copy, function)
+        vars(copy).pop("__wrapped__")
+        copy.__qualname__ += "._picklable"
+        return copy
+
+
+def _parameters_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    if isinstance(function, np.ufunc):
+        return {}
+    return dict(inspect.signature(function).parameters)
+
+
+def _stand_in(recording: Recording, slot: int, name: str) -> object:
+    value = recording.values[slot]
+    if is_number(value) and type(value) is not bool:
+        return Scalar(recording, slot, name)
+    if isinstance(value, np.matrix):
+        raise TypeError(f"{name!r} is a matrix, whose operators are not element-wise")
+    if is_array_like(value):
+        return Array(recording, recording.add_input(slot, name), type(value))
+    if type(value) in (tuple, list) and value and all(map(is_array_like, value)):
+        count = len(recording.guard(slot, _types_of))
+        slots = [recording.add_step(operator.itemgetter(i), slot) for i in range(count)]
+        return type(value)(_stand_in(recording, own, f"{name}{i}") for i, own in enumerate(slots))
+    if recording.captures.is_stable(value):
+        return recording.guard(slot)
+    recording.is_reusable = False
+    return value
+
+
+def _types_of(values: Sequence[object]) -> tuple[type, ...]:
+    return tuple(map(type, values))
+
+
+def _outputs_of(recording: Recording, result: Any) -> list[Any]:
+    values = result if type(result) is tuple and result else [result]
+    for value in values:
+        if not (isinstance(value, Tracer) or is_number(value) or is_array_like(value)):
+            raise TypeError(
+                "a fused function must return an array, a number or a plain tuple of them, not "
+                f"{type(value).__name__}"
+            )
+    return list(map(Operands(recording).node, values))
+
+
+@overload
+def fuse(
+    function: Callable[..., Any], /, *, mode: Mode = "strict", device: Device = "cpu"
+) -> Callable[..., Any]: ...
+
+
+@overload
+def fuse(
+    *, mode: Mode = "strict", device: Device = "cpu"
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]: ...
+
+
+def fuse(
+    function: Callable[..., Any] | None = None, /, *, mode: Mode = "strict", device: Device = "cpu"
+) -> Callable[..., Any]:
+    """Make one kernel of a function written with operators, NumPy's functions and Lanewise's.
+
+    >>> @fuse
+    ... def ramp(x, slope=0.1):
+    ...     return np.where(x > 0, x, slope * x)
+
+    The result takes the function's arguments, and `out`. What cannot be traced raises TypeError.
+    """
+    cached_kernel("x", mode, device)  # A bad option is refused here, and not at the first call.
+    if function is None:
+        return functools.partial(fuse, mode=mode, device=device)
+    if not callable(function):
+        raise TypeError(
+            f"fuse takes a function, not {type(function).__name__}; see compile for text"
+        )
+    return Fused(function, mode, device)

@@ -1,0 +1,163 @@
+"""NumPy's operations as nodes, with NumPy's types where the language's would differ."""
+
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._core import dtype_names
+from .._functions import element_wise
+from .._graph import Node, Reduction, call, constant, operation, reduce, strong
+
+if TYPE_CHECKING:
+    from .tracers import Operands
+
+
+def _dtype(operands: "Operands", value: object) -> Any:
+    return operands.recording.example(strong(operands.node(value))).dtype
+
+
+# ---- ufuncs ----
+
+
+def _special_exponent(value: Any) -> object:
+    """What power must know of an exponent: NumPy gives these ones their own functions."""
+    if isinstance(value, int | np.integer) and value < 0:
+        return -1 if value == -1 else "negative"
+    return next((special for special in (2, 0.5, -1) if value == special), None)
+
+
+def _power(operands: "Operands", base: object, exponent: object) -> Node:
+    x, y = operands.node(base), operands.node(exponent)
+    # The language has quicker forms for some literal exponents. Its ** 2 has another type.
+    is_literal = type(exponent) in (int, float) and exponent != 2
+    general = operation(f"{{}} ** {exponent!r}", x) if is_literal else call("pow", x, y)
+    special = operands.ask_scalar(exponent, _special_exponent)
+    if special is None:
+        return general
+    dtype = operands.recording.example(general).dtype
+    if dtype.kind in "iu" and special != 2:
+        raise ValueError("Integers to negative integer powers are not allowed.")
+    function = {2: "square", 0.5: "sqrt", -1: "reciprocal"}.get(special)
+    return call(function, call(dtype.name, x)) if function else general
+
+
+def _as_float(operands: "Operands", ufunc: np.ufunc, value: object) -> tuple[Node, Any]:
+    dtype = ufunc.resolve_dtypes((_dtype(operands, value), None))[-1]
+    return call(dtype.name, operands.node(value)), dtype
+
+
+def _rescale(ufunc: np.ufunc) -> Callable[..., Node]:
+    def multiply(operands: "Operands", value: object) -> Node:
+        x, dtype = _as_float(operands, ufunc, value)
+        factor = ufunc(np.promote_types(dtype, np.float32).type(1))
+        return call(dtype.name, call("multiply", x, constant(factor)))
+
+    return multiply
+
+
+_UFUNCS: dict[np.ufunc, Callable[..., Node]] = {
+    np.power: _power,
+    np.rint: lambda operands, x: call("round", _as_float(operands, np.rint, x)[0]),
+    np.fabs: lambda operands, x: call("abs", _as_float(operands, np.fabs, x)[0]),
+    **{ufunc: _rescale(ufunc) for ufunc in (np.deg2rad, np.radians, np.rad2deg, np.degrees)},
+}
+
+
+def apply_ufunc(operands: "Operands", ufunc: np.ufunc, values: tuple[object, ...]) -> Node:
+    if ufunc in _UFUNCS:
+        return _UFUNCS[ufunc](operands, *values)
+    name = ufunc.__name__
+    if getattr(np, name, None) is not ufunc or name not in element_wise():
+        hint = f"; use lanewise.{name}" if name in element_wise() else ""
+        operands.recording.refuse(f"the ufunc {name} cannot be traced{hint}")
+    return call(name, *map(operands.node, values))
+
+
+# ---- Other functions. Their parameters have NumPy's names. ----
+
+
+def _where(operands: "Operands", condition: object, x: object, y: object, /) -> Node:
+    return strong(call("where", *map(operands.node, (condition, x, y))))
+
+
+def _clip(
+    operands: "Operands",
+    a: object,
+    a_min: object = None,
+    a_max: object = None,
+    *,
+    min: object = None,
+    max: object = None,
+) -> Node:
+    x = strong(operands.node(a))
+    low = min if a_min is None else a_min
+    high = max if a_max is None else a_max
+    lo = x if low is None else operands.node(low)
+    if high is None and operands.ask_scalar(low, type) is int:
+        # Only clip takes an integer that is beyond x's type.
+        high = 2**64 - 1 if _dtype(operands, a).kind in "iu" else None
+    return call("maximum", x, lo) if high is None else call("clip", x, lo, operands.node(high))
+
+
+def _astype(operands: "Operands", x: object, dtype: Any, /, *, copy: bool = True) -> Node:
+    name = np.dtype(dtype).name
+    if name not in dtype_names:
+        operands.recording.refuse(f"Lanewise has no type {np.dtype(dtype)}")
+    if not copy:
+        operands.may_share_memory(x)
+    return call(name, strong(operands.node(x)))
+
+
+def _round(operands: "Operands", a: object, decimals: Any = 0) -> Node:
+    if decimals != 0:
+        operands.recording.refuse("round cannot be traced with decimals")
+    is_bool = _dtype(operands, a).kind == "b"
+    return call("float16" if is_bool else "round", operands.node(a))
+
+
+def _full_like(operands: "Operands", a: object, fill_value: object, dtype: Any = None) -> Node:
+    dtype = _dtype(operands, a) if dtype is None else dtype
+    value = _astype(operands, fill_value, dtype)
+    return call("where", operands.node(a), value, value)
+
+
+def _part(function: str) -> Callable[..., Node]:
+    def view(operands: "Operands", val: object) -> Node:
+        operands.may_share_memory(val)
+        return call(function, operands.node(val))
+
+    return view
+
+
+def _reduction(function: str) -> Callable[..., Node]:
+    def apply(operands: "Operands", a: object, axis: Any = None, *, keepdims: Any = False) -> Node:
+        if isinstance(axis, tuple):
+            axis = tuple(map(operator.index, axis))
+        elif axis is not None:
+            axis = operator.index(axis)
+        return reduce(Reduction(function, axis, bool(keepdims)), operands.node(a))
+
+    return apply
+
+
+REDUCTIONS = ["sum", "prod", "mean", "max", "min", "any", "all", "argmax", "argmin"]
+
+FUNCTIONS: dict[object, Callable[..., Node]] = {
+    np.where: _where,
+    np.clip: _clip,
+    np.astype: _astype,
+    np.round: _round,
+    np.around: _round,
+    np.copy: lambda operands, a: operands.node(a),
+    np.real: _part("real"),
+    np.imag: _part("imag"),
+    np.angle: lambda operands, z: call("angle", operands.node(z)),
+    np.full_like: _full_like,
+    np.zeros_like: lambda operands, a, dtype=None: _full_like(operands, a, 0, dtype),
+    np.ones_like: lambda operands, a, dtype=None: _full_like(operands, a, 1, dtype),
+    np.amax: _reduction("max"),
+    np.amin: _reduction("min"),
+    **{getattr(np, name): _reduction(name) for name in REDUCTIONS},
+}

@@ -1,0 +1,63 @@
+"""Arrays that wrap others, and add labels, laziness or a mask.
+
+A kernel that meets one comes here, in place of running. The module for the outermost kind takes
+that layer off, calls the kernel again, and puts the layer on the results. It is imported only then,
+so its library is loaded already.
+"""
+
+import functools
+import importlib
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .._core import Kernel
+
+# Outermost first: a class's module and name, and the module whose `call` unwraps it.
+_LAYERS = [
+    ("lanewise._tracing.tracers", "Tracer", "lanewise._tracing.tracers"),
+    ("xarray", "DataArray", "lanewise._wrapped.xarray"),
+    ("xarray", "Variable", "lanewise._wrapped.xarray"),
+    ("xarray", "Dataset", "lanewise._wrapped.xarray"),
+    ("pandas", "Series", "lanewise._wrapped.pandas"),
+    ("pandas", "DataFrame", "lanewise._wrapped.pandas"),
+    ("dask.array", "Array", "lanewise._wrapped.dask"),
+    ("dask.dataframe", "Series", "lanewise._wrapped.dask"),
+    ("dask.dataframe", "DataFrame", "lanewise._wrapped.dask"),
+    ("numpy.ma", "MaskedArray", "lanewise._wrapped.masked"),
+]
+
+
+class WrappedError(TypeError):
+    """An operand has no memory of its own to read. A call goes on in `call_wrapped`."""
+
+
+def is_instance(value: object, module: str, class_name: str) -> bool:
+    """Imports nothing: a class whose module is not loaded has no instances."""
+    return isinstance(value, getattr(sys.modules.get(module), class_name, ()))
+
+
+def layers_of(value: object) -> list[int]:
+    """The rows of the table that it belongs to. Most values have none."""
+    kind: Any = type(value)
+    return _layers_of_type(kind)
+
+
+@functools.lru_cache(maxsize=256)
+def _layers_of_type(kind: type) -> list[int]:
+    classes = (getattr(sys.modules.get(module), name, ()) for module, name, _ in _LAYERS)
+    return [row for row, wrapper in enumerate(classes) if issubclass(kind, wrapper)]
+
+
+def call_wrapped(kernel: "Kernel", operands: list[Any]) -> Any:
+    """The operands are the inputs, and then an array or None for each output."""
+    *_, layer = _LAYERS[min(row for operand in operands for row in layers_of(operand))]
+    count = len(kernel.inputs)
+    results = importlib.import_module(layer).call(kernel, operands[:count], operands[count:])
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def call_inner(kernel: "Kernel", inputs: Iterable[object], outs: list[Any]) -> list[Any]:
+    results = kernel(*inputs, out=tuple(outs))
+    return [results] if len(outs) == 1 else list(results)

@@ -1,0 +1,101 @@
+"""Which labels each axis of a kernel's outputs has.
+
+A kernel lines axes up by position. Following their labels through the program shows whether that
+is also how the labels line up.
+"""
+
+import enum
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core import Kernel
+from .._graph import broadcast, follow_axes
+from .._reader import program_of
+
+
+class Role(enum.IntEnum):
+    """Of two axes that broadcast together, the later role is the result's."""
+
+    ADDED = enum.auto()  # of length 1, to put an input's other axes in their places
+    SINGLE = enum.auto()  # of length 1, in an array with no labels
+    REDUCED = enum.auto()  # of length 1: keepdims has left its name, but not its labels
+    PLAIN = enum.auto()  # any other axis of an array with no labels
+    LABELLED = enum.auto()
+
+
+class Axis(NamedTuple):
+    role: Role
+    name: Hashable = None
+
+    @property
+    def has_name(self) -> bool:
+        return self.role in (Role.REDUCED, Role.LABELLED)
+
+
+Axes = tuple[Axis, ...]
+
+
+def labelled_axes(names: Iterable[Hashable]) -> Axes:
+    return tuple(Axis(Role.LABELLED, name) for name in names)
+
+
+def plain_axes(value: Any) -> Axes:
+    return tuple(Axis(Role.SINGLE if n == 1 else Role.PLAIN) for n in np.shape(value))
+
+
+def axes_of_outputs(kernel: Kernel, inputs: Sequence[Axes]) -> list[Axes]:
+    program = program_of(kernel)
+    known = dict(zip(program.inputs, inputs, strict=True))
+    axes = follow_axes(program.outputs, known, _join, _shorten)
+    for node in program.reductions:
+        operand = broadcast([axes[x] for x in node.operands], _join)
+        if node.reduction and node.reduction.axis is not None and Axis(Role.ADDED) in operand:
+            raise ValueError(
+                f"the axis of {node.reduction.function} is ambiguous, since its argument lacks "
+                "some of the other inputs' dimensions; reduce it in a call of its own"
+            )
+    return [axes[output] for output in program.outputs]
+
+
+def check_output(axes: Axes) -> None:
+    """For one that is to have labels."""
+    names = [axis.name for axis in axes if axis.has_name]
+    if len(set(names)) < len(names):
+        raise ValueError(f"a result would have the dimensions {names}; use keepdims=True")
+    if Axis(Role.PLAIN) in axes:
+        raise ValueError("a result would have an axis with no labels; label the input that has it")
+
+
+def drop_unnamed(result: Any, axes: Axes) -> Any:
+    if all(axis.has_name for axis in axes):
+        return result
+    return result[tuple(slice(None) if axis.has_name else 0 for axis in axes)]
+
+
+def add_unnamed(out: Any, axes: Axes) -> Any:
+    """A view that undoes drop_unnamed. What has the wrong rank is left for the kernel to refuse."""
+    count = sum(axis.has_name for axis in axes)
+    if count == len(axes) or getattr(out, "ndim", None) != count:
+        return out
+    return out[tuple(slice(None) if axis.has_name else None for axis in axes)]
+
+
+def common_name(sources: Iterable[Any]) -> Any:
+    names = {source.name for source in sources}
+    return names.pop() if len(names) == 1 else None
+
+
+def _join(a: Axis, b: Axis) -> Axis:
+    if a.role == b.role == Role.LABELLED and a.name != b.name:
+        raise ValueError(
+            f"the program lines up {a.name!r} with {b.name!r}; give its reductions keepdims=True"
+        )
+    return a if a.role >= b.role else b
+
+
+def _shorten(axis: Axis) -> Axis:
+    if axis.role == Role.PLAIN:
+        return Axis(Role.SINGLE)
+    return Axis(min(axis.role, Role.REDUCED), axis.name)

@@ -1,0 +1,252 @@
+"""pandas, xarray and masked arrays. Each library's own arithmetic is the reference."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import lanewise as lw
+from random_arrays import assert_same_bits
+
+GRID = np.arange(9.0).reshape(3, 3) ** 2
+KERNEL = lw.compile("x * y + 1")
+FUSED = lw.fuse(lambda x, y: x * y + 1)
+
+either = pytest.mark.parametrize("kernel", [KERNEL, FUSED], ids=["compiled", "fused"])
+
+
+def test_no_library_is_imported_until_the_user_does():
+    script = """if True:
+        import sys, numpy as np, lanewise as lw
+        lw.fuse(lambda x: lw.gelu(x).sum())(np.ones(3)), lw.exp([1.0])
+        print({"pandas", "xarray", "dask", "numpy.ma"} & set(sys.modules))
+    """
+    assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"set()"
+
+
+# ---- pandas ----
+
+FRAME = pd.DataFrame(GRID, pd.Index([30, 10, 20], name="id"), pd.Index([*"abc"], name="field"))
+COLUMN, ROW = FRAME["b"], FRAME.loc[10]
+MIXED = FRAME.astype({"a": "int8", "b": "float32", "c": "int8"})
+NULLABLE = pd.Series([1, None, 3], FRAME.index, "Int16", name="b")
+
+
+def assert_same_pandas(actual, expected):
+    check = pd.testing.assert_frame_equal if expected.ndim == 2 else pd.testing.assert_series_equal
+    check(actual, expected, check_exact=True)
+
+
+@either
+@pytest.mark.parametrize(
+    ("x", "y"),
+    [
+        (COLUMN, COLUMN),
+        (COLUMN, FRAME["a"]),
+        (2.0, COLUMN.astype("float32")),
+        (COLUMN, GRID[0]),
+        (FRAME, FRAME),
+        (FRAME, ROW),
+        (ROW, FRAME),
+        (FRAME, GRID[0]),
+        (FRAME.iloc[:0], 2),
+        (FRAME.iloc[:, :0], 2),
+        (FRAME.stack(), FRAME.stack()),
+        (FRAME.set_axis([1, 1, 2]), 3),
+        (MIXED, 2),
+        (MIXED, MIXED.astype({"c": "int32"})),
+        (MIXED, ROW),
+        (MIXED, GRID),
+        (MIXED.set_axis([*"aab"], axis=1), 2),
+        (NULLABLE, 2),
+        (NULLABLE, COLUMN),
+        (NULLABLE.astype("Float32"), NULLABLE.shift()),
+        (MIXED.assign(b=NULLABLE), 2),
+    ],
+)
+def test_pandas_keeps_labels_and_types(kernel, x, y):
+    assert_same_pandas(kernel(x, y), x * y + 1)
+
+
+def test_pandas_outputs_have_their_own_inputs_labels():
+    frame, row, plain = lw.evaluate("f > r, -r, -p", f=FRAME, r=ROW, p=GRID)
+    assert_same_pandas(frame, FRAME > ROW)
+    assert_same_pandas(row, -ROW)
+    assert_same_bits(plain, -GRID)
+    assert type(plain) is np.ndarray
+    assert_same_pandas(lw.greater(NULLABLE, 2), NULLABLE > 2)
+    assert_same_pandas(lw.negative(COLUMN.astype("Sparse[float]")), -COLUMN)
+
+
+def test_pandas_reductions():
+    assert_same_pandas(lw.sum(FRAME, axis=0), FRAME.sum(axis=0))
+    assert_same_pandas(lw.max(FRAME, axis=-1), FRAME.max(axis=1))
+    assert_same_pandas(lw.evaluate("x - min(x, axis=0)", x=FRAME), FRAME - FRAME.min())
+    centred = lw.evaluate("x - min(x, axis=1, keepdims=True)", x=FRAME)
+    assert_same_pandas(centred, FRAME.sub(FRAME.min(axis=1), axis=0))
+    assert_same_pandas(lw.sum(FRAME, axis=1, keepdims=True), FRAME.sum(axis=1).to_frame())
+    assert lw.softmax(COLUMN).index.equals(COLUMN.index)
+    assert_same_bits(lw.sum(FRAME), GRID.sum())
+    assert_same_bits(lw.sum(NULLABLE.dropna()), np.int64(4))
+
+
+def test_pandas_inputs_may_have_a_plain_out():
+    out = np.empty((3, 3))
+    assert KERNEL(FRAME, ROW, out=out) is out
+    assert_same_bits(out, GRID * GRID[1] + 1)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: KERNEL(COLUMN, COLUMN.sort_index()), ValueError, "'x' and 'y' differ.*index"),
+        (lambda: KERNEL(COLUMN, COLUMN.iloc[:1]), ValueError, "align"),
+        (lambda: FUSED(FRAME, FRAME[[*"cba"]]), ValueError, "differ along the columns"),
+        (lambda: KERNEL(FRAME, COLUMN), ValueError, "A Series goes along a frame's columns"),
+        (lambda: KERNEL(COLUMN, GRID), ValueError, "axis with no labels"),
+        (lambda: KERNEL(COLUMN.iloc[:1], GRID[0]), ValueError, "[Ll]ength"),
+        (lambda: KERNEL(MIXED, np.ones(4)), ValueError, "3 columns"),
+        (lambda: lw.evaluate("x - mean(x, axis=1)", x=FRAME), ValueError, "keepdims=True"),
+        (lambda: lw.sum(MIXED, axis=1), TypeError, "astype"),
+        (lambda: lw.sum(NULLABLE), ValueError, "missing"),
+        (lambda: KERNEL(NULLABLE, 1j), TypeError, "no nullable kind"),
+        (lambda: KERNEL(FRAME.assign(c="text"), 2), TypeError, "column 'c' of 'x' has dtype"),
+        (lambda: KERNEL(COLUMN.astype("category"), 2), TypeError, "category"),
+        (lambda: KERNEL(COLUMN.astype("M8[s]"), 2), TypeError, "datetime64"),
+        (lambda: KERNEL(COLUMN, 2, out=COLUMN.copy()), TypeError, "out cannot be a pandas"),
+        (lambda: KERNEL(COLUMN, xr.DataArray(COLUMN)), TypeError, "'x' has pandas' labels"),
+    ],
+)
+def test_pandas_refusals(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
+
+
+# ---- xarray ----
+
+CUBE = xr.DataArray(
+    np.arange(27.0).reshape(3, 3, 3),
+    {"t": [5, 6, 7], "lat": [-1.0, 0, 1], "zone": ("lat", [*"SEN"]), "height": 2},
+    ("t", "lat", "lon"),
+    name="heat",
+)
+WEIGHT = xr.DataArray([1.0, 2, 4], {"lat": CUBE.lat.values}, "lat")
+
+
+@either
+@pytest.mark.parametrize(
+    ("x", "y"),
+    [
+        (CUBE, 2),
+        (CUBE, CUBE.transpose("lon", "t", "lat")),
+        (CUBE, WEIGHT.rename("weight")),
+        (WEIGHT.rename("weight"), CUBE),
+        (WEIGHT, WEIGHT.rename(lat="other")),
+        (CUBE.sel(t=5), CUBE.sel(t=6)),
+        (CUBE[0, 0, 0], CUBE),
+        (CUBE[0, 0, 0], 2),
+        (CUBE, GRID),
+        (CUBE.stack(place=("t", "lat")), 2),
+    ],
+)
+def test_xarray_broadcasts_by_name(kernel, x, y):
+    xr.testing.assert_identical(kernel(x, y), x * y + 1)
+
+
+def test_xarray_outputs_have_their_own_inputs_labels():
+    cube, weight = lw.evaluate("x > w, -w", x=CUBE, w=WEIGHT.rename("heat"))
+    xr.testing.assert_identical(cube, np.greater(CUBE, WEIGHT.rename("heat")))
+    xr.testing.assert_identical(weight, -WEIGHT.rename("heat"))
+
+
+def test_xarray_reductions():
+    same = xr.testing.assert_identical
+    same(lw.sum(CUBE, axis=1), CUBE.sum("lat"))
+    same(lw.max(CUBE), CUBE.max())
+    same(lw.sum(CUBE, axis=1, keepdims=True), CUBE.sum("lat", keepdims=True))
+    same(lw.argmax(CUBE, axis=CUBE.get_axis_num("t")), CUBE.argmax("t"))
+    same(lw.evaluate("x - mean(x, axis=0)", x=CUBE), CUBE - CUBE.mean("t"))
+    weighted = lw.evaluate("sum(w * x, axis=(1, 2)) / sum(w)", w=WEIGHT, x=CUBE)
+    xr.testing.assert_equal(weighted, (CUBE * WEIGHT).sum(["lat", "lon"]) / WEIGHT.sum())
+
+
+def test_xarray_out_is_written_by_name():
+    out = xr.zeros_like(CUBE).transpose("lon", "t", "lat")
+    assert KERNEL(CUBE, WEIGHT, out=out) is out
+    xr.testing.assert_equal(out.transpose(*CUBE.dims), CUBE * WEIGHT + 1)
+    weight = np.empty(3)
+    assert lw.evaluate("x * w, -w", x=CUBE, w=WEIGHT, out=(None, weight))[1] is weight
+    assert_same_bits(weight, -WEIGHT.values)
+    assert KERNEL(CUBE.values, 2, out=out) is out
+    assert_same_bits(out.values, CUBE.values * 2 + 1)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: KERNEL(CUBE, WEIGHT[::-1]), ValueError, "do not line up.*lat"),
+        (lambda: FUSED(CUBE, CUBE[..., :1]), ValueError, "do not line up.*lon"),
+        (lambda: KERNEL(CUBE, CUBE.assign_coords(zone=("lat", [*"NES"]))), ValueError, "'zone'"),
+        (lambda: KERNEL(CUBE, 2, out=CUBE.copy()[::-1]), ValueError, "do not line up"),
+        (lambda: KERNEL(CUBE, 2, out=CUBE.rename(lon="u")), ValueError, "out has the dimensions"),
+        (lambda: KERNEL(WEIGHT, GRID), ValueError, "axis with no labels"),
+        (lambda: lw.evaluate("x - sum(x, axis=2)", x=CUBE), ValueError, "keepdims=True"),
+        (lambda: lw.evaluate("sum(x * y, axis=0)", x=CUBE, y=CUBE.T), ValueError, "transpose"),
+        (lambda: lw.evaluate("x * softmax(w)", x=CUBE, w=WEIGHT), ValueError, "ambiguous"),
+        (lambda: KERNEL(CUBE.to_dataset(), 2), TypeError, "Dataset"),
+        (lambda: KERNEL(CUBE, WEIGHT.variable), TypeError, "'y' is an xarray Variable"),
+    ],
+)
+def test_xarray_refusals(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
+
+
+# ---- Masks ----
+
+MASKED = np.ma.array(GRID, mask=GRID % 2 == 1)
+
+
+def assert_same_masked(actual, expected):
+    assert np.ma.isMA(actual)
+    assert_same_bits(np.ma.getmaskarray(actual), np.ma.getmaskarray(expected))
+    assert_same_bits(actual.filled(0), expected.filled(0))
+
+
+@either
+@pytest.mark.parametrize(
+    ("x", "y"),
+    [(MASKED, 2), (GRID, MASKED[0]), (MASKED, MASKED[:, :1]), (np.ma.array(GRID), GRID)],
+)
+def test_masks_are_joined(kernel, x, y):
+    result = kernel(x, y)
+    assert_same_masked(result, x * y + 1)
+    assert not np.shares_memory(result.mask, MASKED.mask)
+
+
+def test_masks_reach_only_the_outputs_that_read_them():
+    masked, plain = lw.evaluate("x + y, y / sum(y)", x=MASKED, y=GRID)
+    assert_same_masked(masked, MASKED + GRID)
+    assert type(plain) is np.ndarray
+    assert KERNEL(np.ma.masked, 2) is np.ma.masked
+
+
+def test_a_masked_out_gets_the_results_mask():
+    x, y = MASKED.copy(), MASKED[::-1, [1, 0, 2]].copy()
+    expected = -y.copy(), -x.copy()
+    lw.evaluate("-y, -x", x=x, y=y, out=(x, y))
+    assert_same_masked(x, expected[0])
+    assert_same_masked(y, expected[1])
+    assert not KERNEL(GRID, 2, out=x).mask.any()
+
+
+def test_a_mask_is_never_lost():
+    out = np.zeros((3, 3))
+    with pytest.raises(TypeError, match="out must be a masked array"):
+        KERNEL(MASKED, 2, out=out)
+    assert not out.any()
+    with pytest.raises(ValueError, match="'x' has masked"):
+        lw.softmax(MASKED)

@@ -1,0 +1,79 @@
+"""Text that is read as a graph and written out again means what it did."""
+
+import numpy as np
+import pytest
+
+import lanewise as lw
+import random_programs
+import random_reductions
+from lanewise._graph import write_program
+from lanewise._reader import program_of
+from random_arrays import assert_same_bits
+
+INPUTS = {
+    "x": np.array([[-2.0, -0.7, 0.3], [3.1, 0.0, 1.0]], np.float32),
+    "y": np.array([1.5, 2.0, -4.0], np.float32),
+    "b": np.array([-128, 3, 127], np.int8),
+    "s": 0.1,
+}
+
+
+def assert_survives(source, inputs):
+    kernel = lw.compile(source)
+    program = program_of(kernel)
+    rewritten = lw.compile(write_program(program.outputs, program.inputs))
+    values = [inputs[name] for name in kernel.inputs]
+    results = [
+        k(*values) if len(program.outputs) > 1 else (k(*values),) for k in (rewritten, kernel)
+    ]
+    for actual, expected in zip(*results, strict=True):
+        assert_same_bits(actual, expected, source)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "x - y - x * y / y // 2 % 3, -x ** 2, 2 ** -1.0 * x, 2 ** y ** 2 ** 0.5, +x - -y",
+        "b << 1 + 1, b & 3 | 4 ^ b >> 2, ~b * 2, (b & 1) == 1",
+        "x * 1_000.5e-3 + .5 + 2. + 0x1e+2 + 0b11 + 0o7 + 1E+2 + 1.e-1 - 0X1.8P-1, x * 2e-1j",
+        "x * pi + inf * True, nan",
+        "-1 < x < 1 != y, (x < y) == (y < 1), not x < 0 and y > 0 or x == -2",
+        "x if x > y else y if y > 1.5 else 0, x * (1 if y > 0 else 0.1)",
+        "x += y; x **= 2; x //= 0.3; x",
+        "x, y = y, x; x - y,",
+        "p, q, = x, y; p - q",
+        "n = 2; x ** n, x ** (2), x ** 0x2, x ** (1 + 1), pow(x, 2), x ** 2.0",
+        "x ** 3, abs(x) ** .5, x ** -1, x ** -(3)",
+        "uint64(2 ** 63 + 1), -9223372036854775808",
+        "\ufeff  (x +\r\n  y) * \\\r\n 2  # it's (größer\r\n",
+        "leaky_relu(alpha=0.25, x=y), selu(x), hard_sigmoid(x, beta=s,), float16(s) * s",
+        "abs = x; real = y; _0 = 2; abs(abs) + real * _0",
+        "def f(a, k=2 + 1, *, m=1): return a * k - m; f(x) + f(y, m=x)",
+        'def f(a):\n\t"""return; (#"""\n\ty = y + a\n\treturn a, y\np, q = f(x)\np * q + y',
+        "def f(a): return a * k\nk = x\nt = f(y)\nk = y\nt + f(y)",
+        "def f(a): return g() + a\ndef g(): return -x\ndef add(a): return a\nadd(f(y)) + y",
+        "k = 3\ndef main(y, x: float32, s: float16): return x - y * k, s * 0.1",
+        "a = 1 - 2; sum(x, axis=a), sum(x, axis=(0,), keepdims=1), sum(x, axis=()), max(x)",
+        "def m(x, axis=None): return mean(x, axis=axis)\nm(x), m(x, 0), m(x, axis=(0, -1))",
+        "layer_norm(x, y, 1), rms_norm(eps=s, x=x, weight=2), softmax(x, axis=0), logsumexp(x)",
+        pytest.param(" + ".join(["x"] * 3000), id="long"),
+        pytest.param("abs(" * 190 + "x" + ")" * 190, id="deep"),
+    ],
+)
+def test_syntax(source):
+    assert_survives(source, INPUTS)
+
+
+def test_a_typed_parameter_still_refuses_another_type():
+    kernel = lw.compile("def main(x: float64): return x")
+    with pytest.raises(TypeError, match="float64"):
+        lw.fuse(lambda x: kernel(x))(INPUTS["x"])
+
+
+def test_random_programs():
+    for seed in range(150):
+        for program in (
+            random_programs.random_program(seed),
+            random_reductions.random_program(seed, 500),
+        ):
+            assert_survives(program.source, program.inputs)
