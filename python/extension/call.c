@@ -229,7 +229,11 @@ static bool launch(Call *call) {
 
 static PyObject *finish_output(Call *call, PyObject *const *values, size_t index) {
     Operand *output = &call->operands[index];
-    return values[index] ? finish_imported(output, values[index]) : finish_allocated(output);
+    if (values[index]) {
+        return finish_imported(output, values[index]);
+    }
+    return output->kind ? finish_in_kind(output, values, call->kernel->input_count)
+                        : finish_allocated(output);
 }
 
 static PyObject *collect_results(Call *call, PyObject *const *values) {

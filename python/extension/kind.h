@@ -11,7 +11,8 @@ bool import_by_shortcut(Operand *operand, PyObject *value);
 
 /* A result of the model's kind, on the model's device. */
 bool allocate_like(Operand *operand, const lw_layout *layout, const Operand *model);
-PyObject *finish_in_kind(const Operand *operand);
+/* What the caller receives for such a result, once the kernel that reads `inputs` is queued. */
+PyObject *finish_in_kind(const Operand *operand, PyObject *const *inputs, size_t input_count);
 
 /* The stream on which the library of an operand on a GPU works now. */
 bool find_stream(const Operand *operand, void **stream);

@@ -282,9 +282,6 @@ PyObject *finish_imported(Operand *operand, PyObject *value) {
 }
 
 PyObject *finish_allocated(Operand *operand) {
-    if (operand->kind) {
-        return finish_in_kind(operand);
-    }
     /* A result of rank 0 becomes a scalar, as a ufunc's does. */
     return PyArray_Return((PyArrayObject *)Py_NewRef(operand->owner));
 }

@@ -6,10 +6,13 @@ is a CUDA device's index, or -1 for the CPU.
 
 import sys
 from abc import ABC, abstractmethod
+from functools import cached_property
 from math import prod
 from typing import Any
 
 import numpy as np
+
+from ._streams import order_after
 
 Shape = tuple[int, ...]
 
@@ -63,7 +66,7 @@ class Kind(ABC):
     def export_output(self, array: Any) -> object:
         return self.export(array, "out")
 
-    def finish(self, array: Any) -> object:
+    def finish(self, array: Any, inputs: tuple[object, ...]) -> object:
         """What the caller receives for an array from `empty`, once its kernel is queued."""
         return array
 
@@ -117,10 +120,27 @@ class CuPy(Kind):
             return cupy.ndarray(shape, element, memory, [n * element.itemsize for n in strides])
 
 
+class _WrittenOnStream:
+    """A DLPack producer of an array that a kernel on `stream` may still be writing."""
+
+    def __init__(self, array: Any, stream: int) -> None:
+        self._array, self._stream = array, stream
+
+    def __dlpack_device__(self) -> object:
+        return self._array.__dlpack_device__()
+
+    def __dlpack__(self, *, stream: int, **options: object) -> object:
+        order_after(stream, self._stream)
+        return self._array.__dlpack__(stream=stream, **options)
+
+
 class Jax(Kind):
-    """JAX shows no stream of its own, but has one on which it waits for other libraries."""
+    """JAX hides the stream that it computes on, but has a few for exchanging arrays."""
 
     module_name, class_name = "jax", "Array"
+
+    def __init__(self) -> None:
+        self._streams: dict[int, int] = {}
 
     def export(self, array: Any, name: str) -> object:
         if isinstance(array, self.module.core.Tracer):
@@ -130,13 +150,15 @@ class Jax(Kind):
         (device,) = array.devices()
         if device.platform == "cpu":
             return export_dlpack(array, name)
-        return export_dlpack(array, name, stream=device.get_stream_for_external_ready_events())
+        return export_dlpack(array, name, stream=self.stream(device.local_hardware_id))
 
     def export_output(self, array: Any) -> object:
         raise ValueError("'out' is a JAX array, which is read-only")
 
     def stream(self, gpu: int) -> int:
-        return int(self._device(gpu).get_stream_for_external_ready_events())
+        if gpu not in self._streams:  # JAX hands out its streams in turn.
+            self._streams.setdefault(gpu, self._device(gpu).get_stream_for_external_ready_events())
+        return self._streams[gpu]
 
     def empty(self, shape: Shape, strides: Shape, dtype: str, gpu: int) -> object:
         jax, element = self.module, numpy_dtype(dtype)
@@ -145,11 +167,22 @@ class Jax(Kind):
         # A scalar zero might share its memory with others.
         return jax.numpy.zeros(shape or 1, element, device=self._device(gpu)).reshape(shape)
 
-    def finish(self, array: Any) -> object:
-        # JAX would reuse an input's memory without knowing that the kernel still reads it.
-        if array.device.platform != "cpu":
-            self.module.dlpack.from_dlpack(array).block_until_ready()
-        return array
+    def finish(self, array: Any, inputs: tuple[object, ...]) -> object:
+        jax, device = self.module, array.device
+        if device.platform == "cpu":
+            return array
+        written = _WrittenOnStream(array, self.stream(device.local_hardware_id))
+        result = jax.dlpack.from_dlpack(written)
+        self._hold(
+            result, *[x for x in inputs if isinstance(x, jax.Array) and device in x.devices()]
+        )
+        return result
+
+    @cached_property
+    def _hold(self) -> Any:
+        """Queues a computation that does nothing. Until all its arguments are ready, JAX neither
+        reuses the memory of any of them nor lets another computation take it over."""
+        return self.module.jit(lambda *arrays: False, keep_unused=True)
 
     def _device(self, gpu: int) -> Any:
         if gpu < 0:
