@@ -16,7 +16,7 @@ from .gpu import LARGE_SIDE, TITLES, TOLERANCES, best_time, copy_bandwidth
 from .report import table
 from .tracing import Function
 
-LENGTHS = [128, 4096, 131_072]
+LENGTHS = [128, 4096, 50_000, 50_257, 131_072]
 
 
 def softmax_of(name: str) -> Function:

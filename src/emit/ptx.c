@@ -4,6 +4,7 @@
 
 #include "emit/ptx_arithmetic.h"
 #include "emit/ptx_layout.h"
+#include "emit/ptx_squares.h"
 
 /* One copy of a specialised program for each element of a tile. */
 typedef struct Body {
@@ -47,8 +48,7 @@ static bool is_used_array(const Body *body, size_t operand) {
 
 /* Such an operand's packets are those of the first group, and each holds a lane of every group. */
 static bool is_crossed(const Body *body, size_t operand) {
-    return body->layout->reaches[operand] == PTX_CROSSED &&
-           lw_ptx_is_square(body->layout, body->tile);
+    return body->layout->reaches[operand] == PTX_CROSSED;
 }
 
 /* ---- One element ---- */
@@ -127,9 +127,9 @@ static void print_run_load(Body *body, const PtxRun *run, size_t operand, PtxPac
     lw_dtype dtype = body->program->operands[operand];
     PtxReach reach = body->layout->reaches[operand];
     PtxAddress address = lw_ptx_run_address(body->writer, run, operand, dtype);
-    if (lw_ptx_is_square(body->layout, body->tile)) {
-        address.space =
-            "global.L2::128B"; /* a warp takes half a line, and its neighbour the rest */
+    if (body->layout->square_rows > 0) {
+        /* A warp takes a part of a line, and its neighbours the rest. */
+        address.space = "global.L2::128B";
     }
     size_t count = reach > PTX_PACKED ? 1 : body->tile.lanes;
     count = is_crossed(body, operand) ? body->tile.groups : count;
@@ -175,19 +175,37 @@ static void print_group(Body *body, size_t group) {
     }
 }
 
-/* A thread that bails has stored nothing, so its inputs are intact even in place. */
-static void print_tile(Body *body, PtxRegister index) {
-    PtxRun *runs = lw_ptx_runs(body->writer, body->layout, body->uniform, body->tile, index);
-    for (size_t group = 0; group < body->tile.groups; group++) {
+/* Loads the groups from `begin` to `end`, unless they lie past the tile. */
+static void print_batch(Body *body, const PtxRun *runs, size_t begin, size_t end) {
+    bool is_paced = body->tile.groups_ahead > 0;
+    if (begin >= body->tile.groups) {
+        return;
+    }
+    if (is_paced && begin > 0) {
+        lw_ptx_keep_order(body->writer);
+    }
+    for (size_t group = begin; group < end; group++) {
         print_loads(body, &runs[group], group);
     }
-    for (size_t group = 0; group < body->tile.groups; group++) {
+    if (is_paced) {
+        lw_ptx_keep_order(body->writer);
+    }
+}
+
+/* A thread that bails has stored nothing, so its inputs are intact even in place. */
+static void print_tile(Body *body, const PtxPlace *first) {
+    PtxTile tile = body->tile;
+    PtxRun *runs = lw_ptx_runs(body->writer, first, tile);
+    size_t ahead = tile.groups_ahead > 0 ? tile.groups_ahead : tile.groups;
+    print_batch(body, runs, 0, ahead);
+    for (size_t group = 0; group < tile.groups; group++) {
         print_group(body, group);
+        print_batch(body, runs, group + ahead, group + ahead + 1);
     }
     if (body->bails.name[0]) {
         lw_ptx_do(body->writer, "@%s bra general", body->bails.name);
     }
-    for (size_t group = 0; group < body->tile.groups; group++) {
+    for (size_t group = 0; group < tile.groups; group++) {
         print_stores(body, &runs[group], group);
     }
 }
@@ -203,12 +221,12 @@ static bool may_bail(const IrProgram *program) {
     return false;
 }
 
-static void print_common_body(Body *body, PtxRegister first) {
+static void print_common_body(Body *body, const PtxPlace *first) {
     PtxWriter *writer = body->writer;
     PtxRegister last_step =
         lw_ptx_define(writer, PTX_B32, "mov.u32 %zu", lw_ptx_tile_size(body->tile) - 1);
-    PtxRegister last = lw_ptx_index_at(writer, body->tile, first, last_step);
-    PtxRegister is_partial = lw_ptx_is_outside(writer, last);
+    PtxPlace last = lw_ptx_place_at(writer, first, body->tile, last_step);
+    PtxRegister is_partial = lw_ptx_is_outside(writer, &last);
     lw_ptx_do(writer, "@%s bra general", is_partial.name);
     print_uniform_values(body);
     print_tile(body, first);
@@ -216,7 +234,7 @@ static void print_common_body(Body *body, PtxRegister first) {
 }
 
 /* Runs `body`, which has one element, for each element of `tile`. */
-static void print_general_loop(Body *body, PtxTile tile, PtxRegister first) {
+static void print_general_loop(Body *body, PtxTile tile, const PtxPlace *first) {
     PtxWriter *writer = body->writer;
     lw_print(&writer->code, "general:\n");
     print_uniform_values(body);
@@ -224,10 +242,10 @@ static void print_general_loop(Body *body, PtxTile tile, PtxRegister first) {
 
     lw_print(&writer->code, "next_element:\n");
     lw_ptx_do(writer, ".pragma \"nounroll\"");
-    PtxRegister index = lw_ptx_index_at(writer, tile, first, step);
-    PtxRegister is_outside = lw_ptx_is_outside(writer, index);
+    PtxPlace place = lw_ptx_place_at(writer, first, tile, step);
+    PtxRegister is_outside = lw_ptx_is_outside(writer, &place);
     lw_ptx_do(writer, "@%s ret", is_outside.name);
-    print_tile(body, index);
+    print_tile(body, &place);
 
     lw_ptx_do(writer, "add.u32 %s, %s, 1", step.name, step.name);
     PtxRegister has_more = lw_ptx_define(writer, PTX_PREDICATE, "setp.lt.u32 %s, %zu", step.name,
@@ -260,24 +278,31 @@ static void print_guide(Text *text, const IrProgram *program, IrVariant variant)
     lw_print(text, "An output may be exactly an input.\n");
 }
 
+static PtxLaunch launch_of(const IrProgram *program, const PtxLayout *layout, PtxTile tile) {
+    bool has_squares = layout->square_rows > 0;
+    unsigned threads = has_squares ? PTX_PATCH_THREADS : PTX_BLOCK_THREADS;
+    return (PtxLaunch){.block_threads = threads,
+                       .block_elements = threads * (has_squares ? 1 : lw_ptx_tile_size(tile)),
+                       .tile = tile,
+                       .used = lw_ptx_used_operands(program)};
+}
+
 PtxLaunch lw_ptx_print_for(Text *text, const IrProgram *program, IrVariant variant,
                            const PtxLayout *layout) {
     IrProgram common = lw_ir_specialise(text->arena, program, variant, BODY_COMMON);
     IrProgram general = lw_ir_specialise(text->arena, program, variant, BODY_GENERAL);
     PtxTile tile = lw_ptx_choose_tile(&common, variant, layout);
-    PtxLaunch launch = {.block_threads = PTX_BLOCK_THREADS,
-                        .block_elements = PTX_BLOCK_THREADS * lw_ptx_tile_size(tile),
-                        .used = lw_ptx_used_operands(&general)};
+    PtxLaunch launch = launch_of(&general, layout, tile);
 
     PtxWriter writer = {.code = {.arena = text->arena}};
-    PtxRegister first = lw_ptx_first_index(&writer, tile);
+    PtxPlace first = lw_ptx_first_place(&writer, layout, variant.uniform, tile);
     /* With nothing to unroll and nothing left out, the general body is all that is needed. */
     if (lw_ptx_tile_size(tile) > 1 || may_bail(&common)) {
         Body unrolled = new_body(&writer, &common, variant, layout, tile);
-        print_common_body(&unrolled, first);
+        print_common_body(&unrolled, &first);
     }
     Body single = new_body(&writer, &general, variant, layout, (PtxTile){.lanes = 1, .groups = 1});
-    print_general_loop(&single, tile, first);
+    print_general_loop(&single, tile, &first);
 
     lw_print(text, "// Launch: ceil(count / %zu) blocks of %u threads, along x.\n\n",
              launch.block_elements, launch.block_threads);

@@ -18,7 +18,7 @@ typedef enum PtxReach {
     PTX_PACKED,    /* through strides, as are the rest; one aligned access serves a run */
     PTX_REPEATED,  /* one element serves a run */
     PTX_SCATTERED, /* an access for each element */
-    PTX_CROSSED,   /* likewise, or one for each lane that serves all the runs of a square */
+    PTX_CROSSED,   /* one access serves a column of a square */
     PTX_BYTEWISE   /* an access for each byte of elements that are not aligned */
 } PtxReach;
 
@@ -26,10 +26,8 @@ typedef enum PtxReach {
 typedef struct PtxLayout {
     uint8_t rank;
     uint8_t max_lanes; /* of a run; 1 if an output is neither dense nor packed */
-    /* If not 0, the last three axes are one block's elements, and the first of them has this
-     * length. A thread that takes so many runs then has a square: the same columns of adjacent
-     * rows. */
-    uint8_t square_runs;
+    /* If not 0, threads take squares (emit/ptx_squares.h) of at most so many rows. */
+    uint8_t square_rows;
     uint8_t reaches[LW_MAX_OPERANDS]; /* each is a PtxReach */
 } PtxLayout;
 
@@ -44,11 +42,20 @@ static inline bool lw_ptx_has_strides(const PtxLayout *layout, OperandSet unifor
 /* How many of the operands before this one have strides. */
 size_t lw_ptx_strided_before(const PtxLayout *layout, OperandSet uniform, size_t operand);
 
-/* The kernel's parameters are a 64-bit count, every operand's pointer or value, and then any
- * geometry that emit/ptx_strides.h describes. Its grid has one dimension. */
+/* A thread's elements: `groups` runs of `lanes` adjacent ones. One access serves a run, and
+ * neighbouring threads take neighbouring runs, so that a warp's accesses coalesce. */
+typedef struct PtxTile {
+    size_t lanes;
+    size_t groups;
+    size_t groups_ahead; /* so many are loaded but not yet computed; 0 leaves that to ptxas */
+} PtxTile;
+
+/* The kernel's parameters are a 64-bit count of elements or squares, every operand's pointer or
+ * value, any geometry (emit/ptx_strides.h), and any patch. Its grid has one dimension. */
 typedef struct PtxLaunch {
     unsigned block_threads;
-    size_t block_elements;
+    size_t block_elements; /* what a block takes of the count */
+    PtxTile tile;
     OperandSet used; /* the kernel ignores the other operands' parameters */
 } PtxLaunch;
 

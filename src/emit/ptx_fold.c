@@ -52,11 +52,13 @@ static PtxValue combine_two(const Folding *folding, PtxValue first, PtxValue sec
 }
 
 static PtxValue fold_list(const Folding *folding, PtxValue *values, unsigned count, Tree tree) {
-    for (size_t half = count / 2; half > 0; half /= 2) {
+    for (; count > 1; count -= count / 2) {
+        size_t half = count / 2;
         for (size_t i = 0; i < half; i++) {
             values[i] = tree == BY_HALVES ? combine_two(folding, values[i], values[i + half])
                                           : combine_two(folding, values[2 * i], values[2 * i + 1]);
         }
+        values[half] = values[count - 1]; /* the last of an odd count waits for the next level */
     }
     return values[0];
 }
@@ -162,16 +164,16 @@ static PtxValue fold_in_cluster(const Folding *folding, PtxValue value) {
     if (exchange == 0) {
         lw_ptx_do(writer, "barrier.cluster.wait.aligned");
     }
-    PtxRegister is_idle =
-        lw_ptx_define(writer, PTX_PREDICATE, "setp.ge.u32 %s, %u", folder->thread.name, blocks);
-    lw_ptx_do(writer, "@%s bra sent%u", is_idle.name, exchange);
+    PtxRegister sends =
+        lw_ptx_define(writer, PTX_PREDICATE, "setp.lt.u32 %s, %u", folder->thread.name, blocks);
+    unsigned label = lw_ptx_skip_unless(writer, sends);
     PtxAddress remote = slot_at(folding, "cluster_slots", first, folder->block);
     remote.space = "shared::cluster";
     remote.base = lw_ptx_define(writer, PTX_B32, "mapa.shared::cluster.u32 %s, %s",
                                 remote.base.name, folder->thread.name);
     PtxPacket packet = lw_ptx_pack(writer, folding->dtype, value.parts, 1);
     lw_ptx_store(writer, remote, &packet);
-    lw_print(&writer->code, "sent%u:\n", exchange);
+    lw_ptx_end_skip(writer, label);
     lw_ptx_do(writer, "barrier.cluster.arrive.aligned");
     lw_ptx_do(writer, "barrier.cluster.wait.aligned");
     PtxRegister zero = lw_ptx_define(writer, PTX_B32, "mov.u32 0");

@@ -5,19 +5,8 @@
 #include "emit/ptx_memory.h"
 #include "emit/ptx_strides.h"
 
-/* A thread's elements: `groups` runs of `lanes` adjacent ones. One access serves a run, and
- * neighbouring threads take neighbouring runs, so that a warp's accesses coalesce. */
-typedef struct PtxTile {
-    size_t lanes;
-    size_t groups;
-} PtxTile;
-
 static inline size_t lw_ptx_tile_size(PtxTile tile) {
     return tile.lanes * tile.groups;
-}
-
-static inline bool lw_ptx_is_square(const PtxLayout *layout, PtxTile tile) {
-    return tile.groups == layout->square_runs && tile.lanes == layout->max_lanes;
 }
 
 /* The operands that a program loads or stores. */
@@ -28,28 +17,33 @@ PtxTile lw_ptx_choose_tile(const IrProgram *program, IrVariant variant, const Pt
 void lw_ptx_print_parameters(Text *text, const IrProgram *program, IrVariant variant,
                              const PtxLayout *layout);
 
-/* The array index of this thread's first element. */
-PtxRegister lw_ptx_first_index(PtxWriter *writer, PtxTile tile);
-/* The index of its element number `step`. Indices rise with the step. */
-PtxRegister lw_ptx_index_at(PtxWriter *writer, PtxTile tile, PtxRegister first, PtxRegister step);
-/* Whether an index lies past the arrays' end. */
-PtxRegister lw_ptx_is_outside(PtxWriter *writer, PtxRegister index);
-
 /* Where a uniform operand lies: in the parameters, or behind a pointer. */
 PtxAddress lw_ptx_uniform_address(PtxWriter *writer, const PtxLayout *layout, size_t operand);
 
-/* Where one of a thread's runs starts. */
-typedef struct PtxRun {
+/* Where a tile, or one of its elements, starts. */
+typedef struct PtxPlace {
     const PtxLayout *layout;
     OperandSet uniform;
-    PtxRegister first;    /* the thread's first index */
-    size_t distance;      /* from there, in elements */
-    PtxPosition position; /* if any operand has strides */
+    PtxRegister index;    /* unless threads take squares */
+    PtxPosition position; /* if they do */
+} PtxPlace;
+
+/* That of this thread's tile. */
+PtxPlace lw_ptx_first_place(PtxWriter *writer, const PtxLayout *layout, OperandSet uniform,
+                            PtxTile tile);
+/* That of its element number `step`. Once one is outside the arrays, so are all the later ones. */
+PtxPlace lw_ptx_place_at(PtxWriter *writer, const PtxPlace *first, PtxTile tile, PtxRegister step);
+PtxRegister lw_ptx_is_outside(PtxWriter *writer, const PtxPlace *place);
+
+/* Where one of a tile's runs starts. */
+typedef struct PtxRun {
+    const PtxPlace *first;
+    size_t distance;      /* from there: in a square's rows, or else in elements */
+    PtxPosition position; /* if any operand has strides; in a square, that of its corner */
 } PtxRun;
 
 /* One for each of a tile's groups. */
-PtxRun *lw_ptx_runs(PtxWriter *writer, const PtxLayout *layout, OperandSet uniform, PtxTile tile,
-                    PtxRegister first);
+PtxRun *lw_ptx_runs(PtxWriter *writer, const PtxPlace *first, PtxTile tile);
 PtxAddress lw_ptx_run_address(PtxWriter *writer, const PtxRun *run, size_t operand, lw_dtype dtype);
 /* From one lane of a run to the next, for an operand with strides. */
 PtxAddress lw_ptx_next_lane(PtxWriter *writer, const PtxRun *run, size_t operand,

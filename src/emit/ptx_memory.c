@@ -99,6 +99,12 @@ PtxPacket lw_ptx_load(PtxWriter *writer, PtxAddress address, lw_dtype dtype, siz
     return packet;
 }
 
+/* To save registers, ptxas delays a load until its value is nearly due. It moves nothing across
+ * this instruction, whose only effect is on a profiler's counter. */
+void lw_ptx_keep_order(PtxWriter *writer) {
+    lw_ptx_do(writer, "pmevent 0");
+}
+
 void lw_ptx_store(PtxWriter *writer, PtxAddress address, const PtxPacket *packet) {
     if (address.is_unaligned) {
         move_bytes(writer, address, packet, store_bytes);

@@ -25,6 +25,9 @@ typedef struct PtxPacket {
 PtxPacket lw_ptx_load(PtxWriter *writer, PtxAddress address, lw_dtype dtype, size_t count);
 void lw_ptx_store(PtxWriter *writer, PtxAddress address, const PtxPacket *packet);
 
+/* Keeps ptxas from moving loads or arithmetic past this point. */
+void lw_ptx_keep_order(PtxWriter *writer);
+
 /* Widens an item as IR_LOAD does. */
 PtxRegister lw_ptx_unpack(PtxWriter *writer, const PtxPacket *packet, size_t item);
 /* Narrows the items of `count` elements as IR_STORE does. */

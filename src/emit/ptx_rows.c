@@ -1,5 +1,3 @@
-/* No thread leaves early, since each has a part in the folds. One that is past the last row reads
- * that one instead, and one past a row's end reads nothing. What either computes is dropped. */
 #include "emit/ptx_rows.h"
 
 #include <inttypes.h>
@@ -8,35 +6,26 @@
 #include "emit/ptx_arithmetic.h"
 #include "emit/ptx_fold.h"
 #include "emit/ptx_layout.h"
+#include "emit/ptx_member.h"
 
 /* What a thread has of an operand. */
 typedef struct Held {
-    PtxRegister start;  /* of an array's span */
     PtxValue of_row;    /* if it has one value for the row */
     PtxPacket *packets; /* for each run, if it is read along the row */
     PtxValue *elements; /* kept values, a result's partials, or the run of an output */
 } Held;
-
-/* The adjacent elements that one access serves. */
-typedef struct Run {
-    unsigned distance;     /* from the thread's first element */
-    PtxRegister is_inside; /* of the row; only a ragged team asks */
-} Run;
 
 typedef struct Printer {
     Text *text;
     Arena *arena;
     PtxWriter writer;
     PtxFolder folder;
+    PtxMember member;
     const PtxRows *rows;
     const PtxLayout *layout;
     const PtxTeam *team;
     Held *held;
-    Run *runs;
-    size_t run_count;
-    PtxRegister has_row, is_leader; /* the latter stores for its team */
-    PtxRegister first, length;      /* the thread's first element in its span, and the span's */
-    size_t table_count, label_count;
+    size_t table_count;
 } Printer;
 
 /* A step's program, and the registers for the element being printed. */
@@ -81,193 +70,15 @@ static IrProgram adopt(Printer *printer, const IrProgram *source, IrVariant vari
     return program;
 }
 
-/* ---- Where a thread works ---- */
-
-static PtxRegister slot_word(Printer *printer, size_t slot, size_t word) {
-    return lw_ptx_define(&printer->writer, PTX_B64, "ld.param.u64 [frame+%zu]",
-                         slot * sizeof(PtxRowSlot) + word * sizeof(uint64_t));
-}
-
-/* (number / unit) mod count, for powers of two. */
-static PtxRegister digit_of(PtxWriter *writer, PtxRegister number, unsigned unit, unsigned count) {
-    PtxRegister whole = lw_ptx_define(writer, PTX_B32, "div.u32 %s, %u", number.name, unit);
-    return lw_ptx_define(writer, PTX_B32, "and.b32 %s, %u", whole.name, count - 1);
-}
-
-static PtxRegister scale_and_add(PtxWriter *writer, PtxRegister number, unsigned scale,
-                                 PtxRegister added) {
-    return lw_ptx_define(writer, PTX_B32, "mad.lo.u32 %s, %u, %s", number.name, scale, added.name);
-}
-
-static PtxRegister find_team(Printer *printer) {
-    PtxWriter *writer = &printer->writer;
-    const PtxTeam *team = printer->team;
-    PtxRegister thread = printer->folder.thread;
-    unsigned band = lw_team_threads(team) * team->across;
-    PtxRegister block = lw_ptx_define(writer, PTX_B32, "mov.u32 %s",
-                                      team->blocks > 1 ? "%clusterid.x" : "%ctaid.x");
-    PtxRegister index = digit_of(writer, thread, band, team->block_threads / band);
-    index = scale_and_add(writer, block, team->block_threads / band, index);
-    index = scale_and_add(writer, index, team->across, digit_of(writer, thread, 1, team->across));
-
-    PtxRegister count = lw_ptx_define(writer, PTX_B32, "ld.param.u32 [count]");
-    count = lw_ptx_define(writer, PTX_B32, "div.u32 %s, %u", count.name, team->blocks);
-    printer->has_row =
-        lw_ptx_define(writer, PTX_PREDICATE, "setp.lt.u32 %s, %s", index.name, count.name);
-    PtxRegister last = lw_ptx_define(writer, PTX_B32, "sub.u32 %s, 1", count.name);
-    return lw_ptx_define(writer, PTX_B32, "min.u32 %s, %s", index.name, last.name);
-}
-
-static void find_first_element(Printer *printer) {
-    PtxWriter *writer = &printer->writer;
-    const PtxTeam *team = printer->team;
-    PtxRegister thread = printer->folder.thread;
-    PtxRegister chunk =
-        digit_of(writer, thread, (unsigned)team->across * team->width, team->chunks);
-    chunk = scale_and_add(writer, printer->folder.block, team->chunks, chunk);
-    PtxRegister place = digit_of(writer, thread, team->across, team->width);
-    place = lw_ptx_define(writer, PTX_B32, "mul.lo.u32 %s, %u", place.name, team->lanes);
-    printer->first = scale_and_add(writer, chunk, lw_team_chunk(team), place);
-    printer->is_leader = lw_ptx_define(writer, PTX_PREDICATE, "setp.eq.and.u32 %s, 0, %s",
-                                       printer->first.name, printer->has_row.name);
-}
-
-static void find_span(Printer *printer) {
-    PtxWriter *writer = &printer->writer;
-    size_t operand_count = printer->rows->operand_count;
-    PtxPosition position = lw_ptx_position(writer, printer->layout->rank, find_team(printer));
-    for (size_t operand = 0, array = 0; operand < operand_count; operand++) {
-        if (reach_of(printer, operand) != PTX_DENSE) {
-            printer->held[operand].start =
-                lw_ptx_strided_address(writer, slot_word(printer, operand, 0), array++, &position);
-        }
-    }
-    unsigned span = lw_team_span(printer->team);
-    PtxRegister whole = slot_word(printer, operand_count, 0);
-    PtxRegister done =
-        lw_ptx_define(writer, PTX_B64, "mul.wide.u32 %s, %u", position.along[0].name, span);
-    PtxRegister left = lw_ptx_define(writer, PTX_B64, "sub.u64 %s, %s", whole.name, done.name);
-    left = lw_ptx_define(writer, PTX_B64, "min.u64 %s, %u", left.name, span);
-    printer->length = lw_ptx_define(writer, PTX_B32, "cvt.u32.u64 %s", left.name);
-}
-
-static void find_runs(Printer *printer) {
-    PtxWriter *writer = &printer->writer;
-    const PtxTeam *team = printer->team;
-    PtxRegister last =
-        lw_ptx_define(writer, PTX_B32, "sub.u32 %s, %u", printer->length.name, team->vector);
-    PtxRegister room =
-        lw_ptx_define(writer, PTX_B32, "sub.s32 %s, %s", last.name, printer->first.name);
-    for (unsigned i = 0; i < printer->run_count; i++) {
-        Run *run = &printer->runs[i];
-        unsigned element = i * team->vector;
-        run->distance = element / team->lanes * team->lanes * team->width + element % team->lanes;
-        if (team->is_ragged) {
-            run->is_inside = lw_ptx_define(writer, PTX_PREDICATE, "setp.ge.s32 %s, %u", room.name,
-                                           run->distance);
-        }
-    }
-}
-
-/* ---- Memory ---- */
-
-static PtxAddress row_address(const Printer *printer, size_t operand) {
-    return (PtxAddress){.space = "global",
-                        .base = printer->held[operand].start,
-                        .is_unaligned = reach_of(printer, operand) == PTX_BYTEWISE};
-}
-
-static PtxAddress run_address(Printer *printer, size_t operand, const Run *run, unsigned lane) {
-    PtxWriter *writer = &printer->writer;
-    PtxAddress address = row_address(printer, operand);
-    PtxRegister index = printer->first;
-    unsigned distance = run->distance + lane;
-    if (reach_of(printer, operand) == PTX_PACKED) {
-        size_t size = lw_dtype_size(dtype_of(printer, operand));
-        address.base = lw_ptx_define(writer, PTX_B64, "mad.wide.u32 %s, %zu, %s", index.name, size,
-                                     address.base.name);
-        address.offset = distance * size;
-        return address;
-    }
-    PtxRegister along = slot_word(printer, operand, 1);
-    index = lw_ptx_define(writer, PTX_B32, "add.u32 %s, %u", index.name, distance);
-    index = lw_ptx_define(writer, PTX_B64, "cvt.u64.u32 %s", index.name);
-    address.base = lw_ptx_define(writer, PTX_B64, "mad.lo.u64 %s, %s, %s", index.name, along.name,
-                                 address.base.name);
-    return address;
-}
-
-/* Gives the label that ends the code to be skipped. An unnamed condition holds. */
-static size_t skip_unless(Printer *printer, PtxRegister condition) {
-    size_t label = printer->label_count++;
-    if (condition.name[0]) {
-        lw_ptx_do(&printer->writer, "@!%s bra skipped%zu", condition.name, label);
-    }
-    return label;
-}
-
-static void end_skip(Printer *printer, size_t label) {
-    lw_print(&printer->writer.code, "skipped%zu:\n", label);
-}
-
-static void store_if(Printer *printer, PtxRegister condition, PtxAddress address,
-                     const PtxPacket *packet) {
-    size_t label = skip_unless(printer, condition);
-    lw_ptx_store(&printer->writer, address, packet);
-    end_skip(printer, label);
-}
-
-static void store_for_row(Printer *printer, size_t operand, PtxValue value) {
-    PtxPacket packet = lw_ptx_pack(&printer->writer, dtype_of(printer, operand), value.parts, 1);
-    store_if(printer, printer->is_leader, row_address(printer, operand), &packet);
-}
-
-static void store_run(Printer *printer, size_t operand, const Run *run) {
-    PtxWriter *writer = &printer->writer;
-    lw_dtype dtype = dtype_of(printer, operand);
-    size_t parts = lw_ptx_items_per_element(dtype);
-    PtxRegister items[PTX_ALIGNMENT];
-    for (size_t item = 0; item < printer->team->vector * parts; item++) {
-        items[item] = printer->held[operand].elements[item / parts].parts[item % parts];
-    }
-    PtxPacket packet = lw_ptx_pack(writer, dtype, items, printer->team->vector);
-    PtxRegister condition = printer->has_row;
-    if (printer->team->is_ragged) {
-        condition = lw_ptx_define(writer, PTX_PREDICATE, "and.pred %s, %s", condition.name,
-                                  run->is_inside.name);
-    }
-    store_if(printer, condition, run_address(printer, operand, run, 0), &packet);
-}
+/* ---- One element ---- */
 
 static PtxValue read_for_row(Printer *printer, size_t operand) {
-    Held *held = &printer->held[operand];
-    PtxRole role = role_of(printer, operand);
-    if (role == PTX_ROLE_POSITION) {
-        return (PtxValue){{held->start}};
+    PtxValue *value = &printer->held[operand].of_row;
+    if (!value->parts[0].name[0]) {
+        *value = lw_ptx_load_for_row(&printer->member, operand);
     }
-    if (!held->of_row.parts[0].name[0]) {
-        PtxAddress slot = {
-            .space = "param", .base = {"frame"}, .offset = operand * sizeof(PtxRowSlot)};
-        PtxAddress address = role == PTX_ROLE_VALUE ? slot : row_address(printer, operand);
-        PtxPacket packet = lw_ptx_load(&printer->writer, address, dtype_of(printer, operand), 1);
-        held->of_row = lw_ptx_value_in(&printer->writer, &packet, dtype_of(printer, operand), 0);
-    }
-    return held->of_row;
+    return *value;
 }
-
-static void load_runs(Printer *printer, size_t operand) {
-    Held *held = &printer->held[operand];
-    held->packets = lw_arena_allocate(printer->arena, printer->run_count, sizeof(PtxPacket));
-    for (size_t i = 0; i < printer->run_count; i++) {
-        PtxAddress address = run_address(printer, operand, &printer->runs[i], 0);
-        size_t label = skip_unless(printer, printer->runs[i].is_inside);
-        held->packets[i] = lw_ptx_load(&printer->writer, address, dtype_of(printer, operand),
-                                       printer->team->vector);
-        end_skip(printer, label);
-    }
-}
-
-/* ---- One element ---- */
 
 static PtxValue read_element(Printer *printer, size_t operand, unsigned element) {
     const Held *held = &printer->held[operand];
@@ -275,7 +86,7 @@ static PtxValue read_element(Printer *printer, size_t operand, unsigned element)
     unsigned lane = element % printer->team->vector;
     switch (role_of(printer, operand)) {
     case PTX_ROLE_POSITION:
-        return (PtxValue){{run_address(printer, operand, &printer->runs[run], lane).base}};
+        return (PtxValue){{lw_ptx_element_address(&printer->member, operand, run, lane).base}};
     case PTX_ROLE_KEPT:
         return held->elements[element];
     case PTX_ROLE_RESULT:
@@ -298,8 +109,9 @@ static void update_partial(Printer *printer, size_t operand, unsigned element, P
     lw_dtype dtype = dtype_of(printer, operand);
     for (size_t part = 0; part < lw_ptx_items_per_element(dtype); part++) {
         lw_ptx_do(&printer->writer, "%s%s%smov.%s %s, %s", team->is_ragged ? "@" : "",
-                  printer->runs[element / team->vector].is_inside.name, team->is_ragged ? " " : "",
-                  register_type(dtype), partial->parts[part].name, value.parts[part].name);
+                  printer->member.runs[element / team->vector].is_inside.name,
+                  team->is_ragged ? " " : "", register_type(dtype), partial->parts[part].name,
+                  value.parts[part].name);
     }
 }
 
@@ -317,7 +129,7 @@ static void write_element(Printer *printer, size_t operand, unsigned element, Pt
     } else if (role_of(printer, operand) == PTX_ROLE_OUTPUT) {
         held->elements[element % vector] = value;
         if (element % vector == vector - 1) {
-            store_run(printer, operand, &printer->runs[element / vector]);
+            lw_ptx_store_run(&printer->member, operand, element / vector, held->elements);
         }
     }
 }
@@ -402,35 +214,30 @@ static void close_partials(Printer *printer, size_t operand) {
     IrProgram combine = adopt(printer, printer->rows->operands[operand].combine, (IrVariant){0});
     held->of_row = lw_ptx_fold(&printer->folder, &combine, held->elements);
     if (reach_of(printer, operand) != PTX_DENSE) {
-        store_for_row(printer, operand, held->of_row);
+        lw_ptx_store_for_row(&printer->member, operand, held->of_row);
     }
 }
 
-/* The last step skips a run that is past the row's end, whose stray values could send a division
- * down its slow path. */
-static void print_run(Printer *printer, Code *code, unsigned run) {
-    const PtxRows *rows = printer->rows;
-    bool gives_outputs = rows->step_count > 1 && code->step == &rows->steps[rows->step_count - 1];
-    size_t label =
-        skip_unless(printer, gives_outputs ? printer->runs[run].is_inside : (PtxRegister){0});
-    for (unsigned lane = 0; lane < printer->team->vector; lane++) {
-        print_element(printer, code, run * printer->team->vector + lane);
-    }
-    end_skip(printer, label);
-}
-
-/* Every load comes before the first store, so an output may be exactly an input. */
-static void print_groups(Printer *printer, Code *code) {
-    find_runs(printer);
+static void load_inputs(Printer *printer, const Code *code) {
     for (size_t input = 0; input < code->program.input_count; input++) {
         if (lw_set_has(code->used, input) && !lw_set_has(code->uniform, input) &&
             role_of(printer, input) == PTX_ROLE_INPUT && !printer->held[input].packets) {
-            load_runs(printer, input);
+            printer->held[input].packets = lw_ptx_load_runs(&printer->member, input);
         }
     }
-    for (unsigned run = 0; run < printer->run_count; run++) {
-        print_run(printer, code, run);
+    lw_ptx_keep_order(&printer->writer);
+}
+
+/* Every load comes before the first store, so an output may be exactly an input. A thread that is
+ * wholly past the row's end leaves the arithmetic units to the others. */
+static void print_groups(Printer *printer, Code *code) {
+    lw_ptx_find_member_runs(&printer->member);
+    load_inputs(printer, code);
+    unsigned label = lw_ptx_skip_unless(&printer->writer, printer->member.runs[0].is_inside);
+    for (unsigned element = 0; element < lw_team_elements(printer->team); element++) {
+        print_element(printer, code, element);
     }
+    lw_ptx_end_skip(&printer->writer, label);
 }
 
 static void print_rounds(Printer *printer, Code *code) {
@@ -440,7 +247,7 @@ static void print_rounds(Printer *printer, Code *code) {
         print_groups(printer, code);
         return;
     }
-    const char *first = printer->first.name;
+    const char *first = printer->member.first.name;
     PtxRegister end = lw_ptx_define(writer, PTX_B32, "add.u32 %s, %u", first, lw_team_chunk(team));
     lw_print(&writer->code, "next_round:\n");
     lw_ptx_do(writer, ".pragma \"nounroll\"");
@@ -469,7 +276,8 @@ static void print_step(Printer *printer, const PtxRowStep *step) {
     }
     for (size_t i = 0; i < output_count(&code); i++) {
         if (step->gives[i] != PTX_NOT_GIVEN) {
-            store_for_row(printer, step->gives[i], code.values[code.program.input_count + i]);
+            lw_ptx_store_for_row(&printer->member, step->gives[i],
+                                 code.values[code.program.input_count + i]);
         }
     }
 }
@@ -478,9 +286,7 @@ static void print_step(Printer *printer, const PtxRowStep *step) {
 
 static void print_body(Printer *printer) {
     const PtxRows *rows = printer->rows;
-    size_t elements = (size_t)printer->team->lanes * printer->team->groups;
-    printer->run_count = elements / printer->team->vector;
-    printer->runs = lw_arena_allocate(printer->arena, printer->run_count, sizeof(Run));
+    size_t elements = lw_team_elements(printer->team);
     printer->held = lw_arena_allocate(printer->arena, rows->operand_count, sizeof(Held));
     size_t slot_size = sizeof(uint32_t);
     for (size_t i = 0; i < rows->operand_count; i++) {
@@ -491,12 +297,46 @@ static void print_body(Printer *printer) {
         }
     }
     printer->folder = lw_ptx_folder(&printer->writer, printer->team, slot_size);
-    find_span(printer);
-    find_first_element(printer);
+    printer->member = lw_ptx_find_member(&printer->folder, rows, printer->layout);
     for (size_t i = 0; i < rows->step_count; i++) {
         print_step(printer, &rows->steps[i]);
     }
     lw_ptx_do(&printer->writer, "ret");
+}
+
+/* The registers that a thread's elements take, as they are loaded or as they are kept. */
+static size_t count_held_words(const Printer *printer) {
+    size_t loaded = 0;
+    size_t kept = 0;
+    for (size_t i = 0; i < printer->rows->operand_count; i++) {
+        size_t size = lw_dtype_size(dtype_of(printer, i));
+        if (printer->held[i].packets) {
+            loaded += printer->member.run_count * ((printer->team->vector * size + 3) / 4);
+        } else if (role_of(printer, i) == PTX_ROLE_KEPT) {
+            kept += lw_team_elements(printer->team) * ((size + 3) / 4);
+        }
+    }
+    return loaded > kept ? loaded : kept;
+}
+
+/* For a ragged team's conditions ptxas would take so many registers that a third or fourth block
+ * has no room. It also fills any limit that it is given, so a kernel with few conditions and few
+ * values gets none. Measured on an H200. */
+static void print_register_limit(const Printer *printer) {
+    enum { MANY_THREADS = 128, FEW_WORDS = 32, MANY_WORDS = 64 };
+    enum { REGISTERS_FOR_FEW = 64, REGISTERS_FOR_MANY = 80 };
+    size_t words = count_held_words(printer);
+    const PtxRows *rows = printer->rows;
+    bool holds_past_a_fold = rows->step_count > 1 && !rows->steps[rows->step_count - 1].is_per_row;
+    if (!holds_past_a_fold || !printer->team->is_ragged ||
+        lw_team_threads(printer->team) < MANY_THREADS) {
+        return;
+    }
+    if (words > FEW_WORDS && words <= MANY_WORDS) {
+        lw_print(printer->text, ".maxnreg %d\n", REGISTERS_FOR_MANY);
+    } else if (words == FEW_WORDS && printer->member.run_count == words) {
+        lw_print(printer->text, ".maxnreg %d\n", REGISTERS_FOR_FEW);
+    }
 }
 
 static void print_entry(const Printer *printer) {
@@ -508,6 +348,7 @@ static void print_entry(const Printer *printer) {
     lw_ptx_declare_geometry(text, printer->layout->rank,
                             lw_ptx_strided_before(printer->layout, (OperandSet){0}, operand_count));
     lw_print(text, ")\n.reqntid %u\n", team->block_threads);
+    print_register_limit(printer);
     if (team->blocks > 1) {
         lw_print(text, ".reqnctapercluster %u\n", team->blocks);
     }

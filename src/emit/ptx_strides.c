@@ -2,24 +2,39 @@
 
 #include <string.h>
 
-/* Granlund and Montgomery's division by multiplication: n / extent is
- * ((n * multiplier >> 32) + n) >> shift. For n below 2^31 the sum fits in 32 bits. */
-typedef struct Divisor {
-    uint32_t extent, multiplier, shift, padding;
-} Divisor;
-
-static Divisor divisor_of(uint64_t extent) {
+PtxDivisor lw_ptx_divisor(uint64_t extent) {
     uint32_t shift = 0;
     while ((uint64_t)1 << shift < extent) {
         shift++;
     }
     uint64_t excess = ((uint64_t)1 << shift) - extent;
-    return (Divisor){(uint32_t)extent, (uint32_t)((excess << 32) / extent + 1), shift, 0};
+    return (PtxDivisor){(uint32_t)extent, (uint32_t)((excess << 32) / extent + 1), shift, 0};
+}
+
+static PtxRegister load_field(PtxWriter *writer, const char *parameter, size_t offset) {
+    return lw_ptx_define(writer, PTX_B32, "ld.param.u32 [%s+%zu]", parameter, offset);
+}
+
+PtxDivision lw_ptx_divide(PtxWriter *writer, PtxRegister index, const char *parameter,
+                          size_t offset) {
+    PtxRegister extent = load_field(writer, parameter, offset + offsetof(PtxDivisor, extent));
+    PtxRegister multiplier =
+        load_field(writer, parameter, offset + offsetof(PtxDivisor, multiplier));
+    PtxRegister shift = load_field(writer, parameter, offset + offsetof(PtxDivisor, shift));
+    PtxRegister scaled = lw_ptx_define(writer, PTX_B32, "mad.hi.u32 %s, %s, %s", index.name,
+                                       multiplier.name, index.name);
+    PtxRegister quotient =
+        lw_ptx_define(writer, PTX_B32, "shr.u32 %s, %s", scaled.name, shift.name);
+    PtxRegister passed =
+        lw_ptx_define(writer, PTX_B32, "mul.lo.u32 %s, %s", quotient.name, extent.name);
+    PtxRegister remainder =
+        lw_ptx_define(writer, PTX_B32, "sub.u32 %s, %s", index.name, passed.name);
+    return (PtxDivision){extent, quotient, remainder};
 }
 
 /* Nothing is divided by the outermost axis. */
 static size_t divisor_offset(int axis) {
-    return (size_t)(axis - 1) * sizeof(Divisor);
+    return (size_t)(axis - 1) * sizeof(PtxDivisor);
 }
 
 size_t lw_ptx_geometry_words(int rank, size_t arrays) {
@@ -28,7 +43,7 @@ size_t lw_ptx_geometry_words(int rank, size_t arrays) {
 
 int64_t *lw_ptx_write_shape(int64_t *geometry, int rank, const int64_t *shape) {
     for (int axis = 1; axis < rank; axis++) {
-        Divisor divisor = divisor_of((uint64_t)shape[axis]);
+        PtxDivisor divisor = lw_ptx_divisor((uint64_t)shape[axis]);
         memcpy((char *)geometry + divisor_offset(axis), &divisor, sizeof divisor);
     }
     return geometry + lw_ptx_geometry_words(rank, 0);
@@ -41,29 +56,12 @@ void lw_ptx_declare_geometry(Text *text, int rank, size_t arrays) {
     }
 }
 
-static PtxRegister divisor_field(PtxWriter *writer, int axis, size_t field) {
-    return lw_ptx_define(writer, PTX_B32, "ld.param.u32 [geometry+%zu]",
-                         divisor_offset(axis) + field);
-}
-
-static PtxRegister divide(PtxWriter *writer, PtxRegister index, int axis) {
-    PtxRegister multiplier = divisor_field(writer, axis, offsetof(Divisor, multiplier));
-    PtxRegister shift = divisor_field(writer, axis, offsetof(Divisor, shift));
-    PtxRegister scaled = lw_ptx_define(writer, PTX_B32, "mad.hi.u32 %s, %s, %s", index.name,
-                                       multiplier.name, index.name);
-    return lw_ptx_define(writer, PTX_B32, "shr.u32 %s, %s", scaled.name, shift.name);
-}
-
 PtxPosition lw_ptx_position(PtxWriter *writer, int rank, PtxRegister index) {
     PtxPosition position = {.rank = rank};
     for (int axis = rank - 1; axis > 0; axis--) {
-        PtxRegister outer = divide(writer, index, axis);
-        PtxRegister extent = divisor_field(writer, axis, offsetof(Divisor, extent));
-        PtxRegister passed =
-            lw_ptx_define(writer, PTX_B32, "mul.lo.u32 %s, %s", outer.name, extent.name);
-        position.along[axis] =
-            lw_ptx_define(writer, PTX_B32, "sub.u32 %s, %s", index.name, passed.name);
-        index = outer;
+        PtxDivision division = lw_ptx_divide(writer, index, "geometry", divisor_offset(axis));
+        position.along[axis] = division.remainder;
+        index = division.quotient;
     }
     position.along[0] = index;
     return position;

@@ -8,6 +8,22 @@
 
 #define PTX_MAX_STRIDED_LENGTH ((int64_t)1 << 31)
 
+/* Granlund and Montgomery's division by multiplication: n / extent is
+ * ((n * multiplier >> 32) + n) >> shift. For n below 2^31 the sum fits in 32 bits. */
+typedef struct PtxDivisor {
+    uint32_t extent, multiplier, shift, padding;
+} PtxDivisor;
+
+PtxDivisor lw_ptx_divisor(uint64_t extent);
+
+typedef struct PtxDivision {
+    PtxRegister extent, quotient, remainder;
+} PtxDivision;
+
+/* Divides by the PtxDivisor at this offset in a parameter. */
+PtxDivision lw_ptx_divide(PtxWriter *writer, PtxRegister index, const char *parameter,
+                          size_t offset);
+
 /* The parameter called `geometry` is a list of 64-bit words: a shape of `rank` axes, and then
  * `rank` strides in bytes for each array. Both run from the outermost axis. */
 size_t lw_ptx_geometry_words(int rank, size_t arrays);

@@ -16,7 +16,7 @@ typedef enum PtxOrder {
     PTX_ORDER_FREE
 } PtxOrder;
 
-/* It has no padding. All the counts but `groups` and `rounds` are powers of two. */
+/* It has no padding. All the counts but `groups`, `rounds` and `blocks` are powers of two. */
 typedef struct PtxTeam {
     uint16_t order;
     uint16_t vector; /* elements in one access; it divides `lanes`, and the row's length */
@@ -35,13 +35,18 @@ static inline unsigned lw_team_threads(const PtxTeam *team) {
     return (unsigned)team->width * team->chunks;
 }
 
+/* Those that a thread holds at once. */
+static inline unsigned lw_team_elements(const PtxTeam *team) {
+    return (unsigned)team->lanes * team->groups;
+}
+
 /* A thread's elements join them in turn. With two, no chain is longer than the fixed order's. */
 static inline unsigned lw_team_partials(const PtxTeam *team) {
-    return team->order == PTX_ORDER_FREE && team->lanes * team->groups > 1 ? 2 : team->lanes;
+    return team->order == PTX_ORDER_FREE && lw_team_elements(team) > 1 ? 2 : team->lanes;
 }
 
 static inline unsigned lw_team_chunk(const PtxTeam *team) {
-    return (unsigned)team->width * team->lanes * team->groups * team->rounds;
+    return team->width * lw_team_elements(team) * team->rounds;
 }
 
 static inline unsigned lw_team_span(const PtxTeam *team) {

@@ -52,6 +52,18 @@ PtxRegister lw_ptx_define(PtxWriter *writer, PtxWidth width, const char *format,
     return result;
 }
 
+unsigned lw_ptx_skip_unless(PtxWriter *writer, PtxRegister condition) {
+    unsigned label = writer->label_count++;
+    if (condition.name[0]) {
+        lw_ptx_do(writer, "@!%s bra skipped%u", condition.name, label);
+    }
+    return label;
+}
+
+void lw_ptx_end_skip(PtxWriter *writer, unsigned label) {
+    lw_print(&writer->code, "skipped%u:\n", label);
+}
+
 void lw_ptx_declare_registers(Text *text, const PtxWriter *writer) {
     for (int width = 0; width < PTX_WIDTH_COUNT; width++) {
         if (writer->register_counts[width] > 0) {

@@ -14,6 +14,7 @@ typedef struct PtxRegister {
 typedef struct PtxWriter {
     Text code;
     unsigned register_counts[PTX_WIDTH_COUNT];
+    unsigned label_count;
 } PtxWriter;
 
 PtxWidth lw_ptx_width(IrType type);
@@ -23,6 +24,10 @@ PtxRegister lw_ptx_register(PtxWriter *writer, PtxWidth width);
 LW_PRINTF(2) void lw_ptx_do(PtxWriter *writer, const char *format, ...);
 /* The same with a new register as the destination: "neg.f32 %r1" prints "neg.f32 %r2, %r1;". */
 LW_PRINTF(3) PtxRegister lw_ptx_define(PtxWriter *writer, PtxWidth width, const char *format, ...);
+
+/* Gives the label that ends the code to be skipped. An unnamed condition holds. */
+unsigned lw_ptx_skip_unless(PtxWriter *writer, PtxRegister condition);
+void lw_ptx_end_skip(PtxWriter *writer, unsigned label);
 
 /* Declares every register that the writer has handed out. */
 void lw_ptx_declare_registers(Text *text, const PtxWriter *writer);

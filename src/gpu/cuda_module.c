@@ -54,7 +54,7 @@ lw_status lw_cuda_launch_module(const CudaModule *module, void *const *arguments
         return lw_fail(LW_ERROR_LIMIT, "%" PRIu64 " elements are too many for one CUDA launch",
                        count);
     }
-    void *parameters[2 + LW_MAX_OPERANDS]; /* the last may be the geometry */
+    void *parameters[3 + LW_MAX_OPERANDS]; /* the last may be the geometry and the patch */
     parameters[0] = &count;
     memcpy(parameters + 1, arguments, argument_count * sizeof *arguments);
 

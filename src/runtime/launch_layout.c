@@ -2,13 +2,16 @@
 
 #include <string.h>
 
-#include "emit/ptx_strides.h"
+#include "emit/ptx_squares.h"
 
 /* What a launch may pass to a kernel. */
 enum { PARAMETER_WORDS = 4096 / sizeof(int64_t) };
-/* A transposition's tile has rows of whole cache lines, in both directions. */
-enum { TILE_ROWS = 128, TILE_ROW_BYTES = 128, SHORTEST_TILED_AXIS = 16 };
-enum { MAX_SQUARE_ELEMENTS = 64, ADDED_AXES = 3 };
+enum {
+    SHORTEST_TRANSPOSED_AXIS = 16,
+    MAX_SQUARE_ELEMENTS = 64,
+    NARROW_SQUARE_BYTES = 32,
+    MAX_SQUARE_ROWS = 16
+};
 
 static bool moves(const StreamLaunch *launch, const LoopOperand *operand) {
     return !lw_set_has(launch->uniform, operand->number);
@@ -24,102 +27,19 @@ static int64_t widest_size(const StreamLaunch *launch, const Loop *loop) {
     return widest;
 }
 
-static Loop copy_loop(Arena *arena, const Loop *loop, int first_axis, int room) {
+/* A copy whose axes may be reordered, without the first if that only pads the rank. */
+static Loop copy_loop(Arena *arena, const Loop *loop) {
+    int first = loop->shape[0] == 1 ? 1 : 0;
     Loop copy = *loop;
-    copy.rank -= first_axis;
-    size_t bytes = (size_t)copy.rank * sizeof(int64_t);
-    int64_t *lists =
-        lw_arena_allocate(arena, (1 + loop->operand_count) * (size_t)room, sizeof *lists);
-    copy.shape = memcpy(lists, loop->shape + first_axis, bytes);
+    copy.rank -= first;
+    size_t rank = (size_t)copy.rank;
+    copy.shape = lw_arena_copy(arena, loop->shape + first, rank, sizeof(int64_t));
     copy.operands = lw_arena_copy(arena, loop->operands, loop->operand_count, sizeof(LoopOperand));
     for (size_t i = 0; i < loop->operand_count; i++) {
-        lists += room;
-        copy.operands[i].strides = memcpy(lists, loop->operands[i].strides + first_axis, bytes);
+        copy.operands[i].strides =
+            lw_arena_copy(arena, loop->operands[i].strides + first, rank, sizeof(int64_t));
     }
     return copy;
-}
-
-/* ---- Transpositions ---- */
-
-/* An outer axis along which some operand's elements are closer than along the inner one, or -1. */
-static int find_crossing_axis(const Loop *loop) {
-    int inner = loop->rank - 1;
-    for (size_t i = 0; loop->shape[inner] >= SHORTEST_TILED_AXIS && i < loop->operand_count; i++) {
-        const int64_t *strides = loop->operands[i].strides;
-        int closest = inner;
-        for (int axis = 0; axis < inner; axis++) {
-            if (strides[axis] != 0 && loop->shape[axis] >= SHORTEST_TILED_AXIS &&
-                lw_magnitude(strides[axis]) < lw_magnitude(strides[closest])) {
-                closest = axis;
-            }
-        }
-        if (closest != inner) {
-            return closest;
-        }
-    }
-    return -1;
-}
-
-/* `count` tiles along an axis, from element `first`. */
-typedef struct Span {
-    int64_t first, count, extent;
-} Span;
-
-static Span span_of(int64_t length, int64_t tile, bool is_edge) {
-    int64_t rest = length % tile;
-    return is_edge ? (Span){length - rest, 1, rest} : (Span){0, length / tile, tile};
-}
-
-/* Makes `axis` count tiles, and adds an innermost axis that runs within one. */
-static void split_axis(Loop *loop, int axis, Span span) {
-    int added = loop->rank++;
-    loop->length = loop->length / loop->shape[axis] * span.count * span.extent;
-    loop->shape[axis] = span.count;
-    loop->shape[added] = span.extent;
-    for (size_t i = 0; i < loop->operand_count; i++) {
-        LoopOperand *operand = &loop->operands[i];
-        operand->data += span.first * operand->strides[axis];
-        operand->strides[added] = operand->strides[axis];
-        operand->strides[axis] *= span.extent;
-    }
-}
-
-/* A block's threads then share a few lines of every operand, and the cache transposes them. */
-static void add_tiled_pieces(Arena *arena, StreamLaunch *launch, const Loop *loop, int crossing) {
-    int inner = loop->rank - 1;
-    int64_t tile_columns = TILE_ROW_BYTES / widest_size(launch, loop);
-    for (int edges = 0; edges < MAX_LAUNCH_PIECES; edges++) {
-        Span rows = span_of(loop->shape[crossing], TILE_ROWS, edges & 2);
-        Span columns = span_of(loop->shape[inner], tile_columns, edges & 1);
-        if (rows.count * rows.extent > 0 && columns.count * columns.extent > 0) {
-            Loop *piece = &launch->pieces[launch->piece_count++];
-            *piece = copy_loop(arena, loop, 0, loop->rank + ADDED_AXES);
-            split_axis(piece, crossing, rows);
-            split_axis(piece, inner, columns);
-        }
-    }
-}
-
-/* Where whole blocks cover the loop, each thread can transpose a square in its registers. Gives
- * whether they do. */
-static bool add_square_piece(Arena *arena, StreamLaunch *launch, const Loop *loop, int crossing) {
-    int inner = loop->rank - 1;
-    int64_t lanes = launch->layout.max_lanes;
-    int64_t runs = lw_min(lanes, MAX_SQUARE_ELEMENTS / lanes);
-    int64_t threads_across = TILE_ROW_BYTES / PTX_ALIGNMENT;
-    int64_t rows = runs * PTX_BLOCK_THREADS / threads_across;
-    int64_t columns = lanes * threads_across;
-    if (lanes == 1 || loop->shape[crossing] % rows != 0 || loop->shape[inner] % columns != 0) {
-        return false;
-    }
-    Loop *piece = &launch->pieces[launch->piece_count++];
-    *piece = copy_loop(arena, loop, 0, loop->rank + ADDED_AXES);
-    split_axis(piece, crossing, span_of(loop->shape[crossing], rows, false));
-    split_axis(piece, inner + 1, span_of(rows, runs, false));
-    lw_swap_axes(piece, inner + 1, inner + 2);
-    split_axis(piece, inner, span_of(loop->shape[inner], columns, false));
-    launch->layout.square_runs = (uint8_t)runs;
-    return true;
 }
 
 /* ---- How each operand is reached ---- */
@@ -170,49 +90,84 @@ static void choose_reaches(StreamLaunch *launch, const Loop *loop, OperandSet on
     }
 }
 
-/* Whether a square's column is one aligned access. */
-static bool has_packed_columns(const Loop *piece, const LoopOperand *operand) {
-    int down = piece->rank - 3;
-    uint64_t bits = (uintptr_t)operand->data;
-    for (int axis = 0; axis < piece->rank; axis++) {
-        bits |= axis == down ? 0 : (uint64_t)operand->strides[axis];
+/* ---- Transpositions ---- */
+
+/* The long axis along which an operand's elements are closest, or else the inner one. */
+static int closest_axis(const Loop *loop, const LoopOperand *operand) {
+    int closest = loop->rank - 1;
+    if (loop->shape[closest] < SHORTEST_TRANSPOSED_AXIS) {
+        return closest;
     }
-    return operand->strides[down] == operand->size &&
-           bits % (uint64_t)(piece->shape[down] * operand->size) == 0;
+    for (int axis = 0; axis < loop->rank - 1; axis++) {
+        if (operand->strides[axis] != 0 && loop->shape[axis] >= SHORTEST_TRANSPOSED_AXIS &&
+            lw_magnitude(operand->strides[axis]) < lw_magnitude(operand->strides[closest])) {
+            closest = axis;
+        }
+    }
+    return closest;
 }
 
-static void add_transposed_pieces(Arena *arena, StreamLaunch *launch, const Loop *loop,
-                                  int crossing) {
-    bool has_squares = add_square_piece(arena, launch, loop, crossing);
-    if (!has_squares) {
-        add_tiled_pieces(arena, launch, loop, crossing);
+/* An outer axis that is some operand's closest, or -1. */
+static int find_crossing_axis(const Loop *loop) {
+    for (size_t i = 0; i < loop->operand_count; i++) {
+        int closest = closest_axis(loop, &loop->operands[i]);
+        if (closest != loop->rank - 1) {
+            return closest;
+        }
     }
-    const Loop *piece = &launch->pieces[0];
-    for (size_t i = 0; i < piece->operand_count; i++) {
-        const LoopOperand *operand = &piece->operands[i];
+    return -1;
+}
+
+/* The cache gathers scattered loads, but not scattered stores. So the last operand, an output,
+ * chooses the inner axis even if the inputs outvoted it. */
+static void follow_output(Loop *loop) {
+    lw_swap_axes(loop, closest_axis(loop, &loop->operands[loop->operand_count - 1]),
+                 loop->rank - 1);
+}
+
+/* Whether a column of so many rows is one aligned access. */
+static bool has_packed_columns(const Loop *loop, const LoopOperand *operand, int64_t rows) {
+    int down = loop->rank - 2;
+    int64_t bytes = rows * operand->size;
+    return bytes <= PTX_ALIGNMENT && operand->strides[down] == operand->size &&
+           is_aligned(operand, down, bytes) && operand->strides[down + 1] % bytes == 0;
+}
+
+static void choose_squares(StreamLaunch *launch, int crossing) {
+    Loop *loop = &launch->loop;
+    for (int axis = crossing; axis < loop->rank - 2; axis++) {
+        lw_swap_axes(loop, axis, axis + 1);
+    }
+    int64_t lanes = launch->layout.max_lanes;
+    int64_t rows = lanes == 1
+                       ? lw_min(NARROW_SQUARE_BYTES / widest_size(launch, loop), MAX_SQUARE_ROWS)
+                       : lw_min(lanes, MAX_SQUARE_ELEMENTS / lanes);
+    launch->layout.square_rows = (uint8_t)rows;
+    for (size_t i = 0; i < loop->operand_count; i++) {
+        const LoopOperand *operand = &loop->operands[i];
         uint8_t *reach = &launch->layout.reaches[operand->number];
         if (*reach == PTX_DENSE && moves(launch, operand)) {
             *reach = PTX_PACKED;
-        } else if (*reach == PTX_SCATTERED && has_squares && has_packed_columns(piece, operand)) {
+        } else if (*reach == PTX_SCATTERED && !operand->is_output &&
+                   has_packed_columns(loop, operand, rows)) {
             *reach = PTX_CROSSED;
         }
     }
 }
 
-/* The kernel walks as many inner axes as its parameters have room for. */
+/* ---- Planning ---- */
+
+/* The kernel walks as many inner axes as its parameters have room for, which is at least two. */
 static void choose_rank(StreamLaunch *launch, const Loop *loop) {
     PtxLayout *layout = &launch->layout;
-    size_t room = PARAMETER_WORDS - 1;
+    size_t room = PARAMETER_WORDS - 1 - sizeof(PtxPatch) / sizeof(int64_t);
     for (size_t operand = 0; operand < launch->operand_count; operand++) {
         room -= lw_set_has(launch->uniform, operand) ? 3 : 1; /* a complex128, and its padding */
     }
     size_t arrays = lw_ptx_strided_before(layout, launch->uniform, launch->operand_count);
-    layout->rank = (uint8_t)lw_min(loop->rank, LW_MAX_RANK);
+    layout->rank = (uint8_t)loop->rank;
     while (lw_ptx_geometry_words(layout->rank, arrays) > room) {
         layout->rank--;
-    }
-    if (layout->rank < 3) {
-        layout->square_runs = 0;
     }
 }
 
@@ -226,73 +181,104 @@ StreamLaunch *lw_plan_launch(Arena *arena, const Loop *loop, size_t operand_coun
     StreamLaunch *launch = lw_arena_allocate(arena, 1, sizeof *launch);
     launch->uniform = key->uniform;
     launch->operand_count = operand_count;
-    Loop whole = copy_loop(arena, loop, loop->shape[0] == 1 ? 1 : 0, loop->rank);
-    choose_reaches(launch, &whole, on_host);
-
-    int crossing = find_crossing_axis(&whole);
-    if (crossing < 0) {
-        launch->pieces[launch->piece_count++] = whole;
-    } else {
-        add_transposed_pieces(arena, launch, &whole, crossing);
+    launch->loop = copy_loop(arena, loop);
+    follow_output(&launch->loop);
+    choose_reaches(launch, &launch->loop, on_host);
+    int crossing = find_crossing_axis(&launch->loop);
+    if (crossing >= 0) {
+        choose_squares(launch, crossing);
     }
-    choose_rank(launch, &launch->pieces[0]);
+    choose_rank(launch, &launch->loop);
     return launch;
 }
 
 /* ---- Launching ---- */
 
-/* What one launch covers of a piece. The axes before the kernel's own have length 1. */
+/* What one launch covers of the loop. The axes before the kernel's own have length 1. */
 typedef struct Part {
     const StreamLaunch *launch;
-    const Loop *piece;
-    int64_t first[LW_MAX_RANK + ADDED_AXES], shape[LW_MAX_RANK + ADDED_AXES];
+    int64_t first[LW_MAX_RANK], shape[LW_MAX_RANK];
 } Part;
 
-static lw_status queue_whole_part(const Part *part, int64_t length) {
+typedef struct Parameters {
+    void *arguments[LW_MAX_OPERANDS + 2];
+    CuPointer pointers[LW_MAX_OPERANDS];
+    int64_t geometry[PARAMETER_WORDS];
+    PtxPatch patch;
+} Parameters;
+
+static void pass_operands(const Part *part, Parameters *parameters, int64_t *strides) {
     /* An unused operand has no data, but the driver still copies its parameter. */
     static uint64_t widest_value[2];
     const StreamLaunch *launch = part->launch;
-    const Loop *piece = part->piece;
+    const Loop *loop = &launch->loop;
     int rank = launch->layout.rank;
-    int outer = piece->rank - rank;
-    int64_t geometry[PARAMETER_WORDS];
-    int64_t *strides = lw_ptx_write_shape(geometry, rank, part->shape + outer);
-    CuPointer pointers[LW_MAX_OPERANDS];
-    void *arguments[LW_MAX_OPERANDS + 1];
     for (size_t operand = 0; operand < launch->operand_count; operand++) {
-        arguments[operand] = widest_value;
+        parameters->arguments[operand] = widest_value;
     }
-    for (size_t i = 0; i < piece->operand_count; i++) {
-        const LoopOperand *operand = &piece->operands[i];
-        pointers[i] = (uintptr_t)operand->data;
-        for (int axis = 0; axis < piece->rank; axis++) {
-            pointers[i] += (uint64_t)(part->first[axis] * operand->strides[axis]);
+    for (size_t i = 0; i < loop->operand_count; i++) {
+        const LoopOperand *operand = &loop->operands[i];
+        CuPointer *pointer = &parameters->pointers[i];
+        *pointer = (uintptr_t)operand->data;
+        for (int axis = 0; axis < loop->rank; axis++) {
+            *pointer += (uint64_t)(part->first[axis] * operand->strides[axis]);
         }
         bool is_value = lw_ptx_is_by_value(&launch->layout, launch->uniform, operand->number);
-        arguments[operand->number] = is_value ? (void *)operand->data : (void *)&pointers[i];
+        parameters->arguments[operand->number] = is_value ? (void *)operand->data : (void *)pointer;
         if (lw_ptx_has_strides(&launch->layout, launch->uniform, operand->number)) {
-            memcpy(strides, operand->strides + outer, (size_t)rank * sizeof *strides);
+            memcpy(strides, operand->strides + loop->rank - rank, (size_t)rank * sizeof *strides);
             strides += rank;
         }
     }
-    arguments[launch->operand_count] = geometry;
-    return lw_cuda_launch_module(launch->module, arguments, launch->operand_count + 1,
-                                 (uint64_t)length, launch->stream);
 }
 
-/* Halves the outermost axis until the kernel can index the part. */
-static lw_status queue_part(Part *part, int64_t length) {
+static lw_status queue_whole_part(const Part *part) {
+    const StreamLaunch *launch = part->launch;
+    int rank = launch->layout.rank;
+    int64_t shape[LW_MAX_RANK];
+    memcpy(shape, part->shape + launch->loop.rank - rank, (size_t)rank * sizeof *shape);
+    Parameters parameters;
+    uint64_t count = 1;
+    if (launch->layout.square_rows > 0) {
+        parameters.patch = lw_ptx_cut_plane(shape + rank - 2, launch->module->launch.tile);
+        count = (uint64_t)parameters.patch.down.extent * parameters.patch.across.extent;
+    }
+    for (int axis = 0; axis < rank; axis++) {
+        count *= (uint64_t)shape[axis];
+    }
+    pass_operands(part, &parameters, lw_ptx_write_shape(parameters.geometry, rank, shape));
+    parameters.arguments[launch->operand_count] = parameters.geometry;
+    parameters.arguments[launch->operand_count + 1] = &parameters.patch;
+    return lw_cuda_launch_module(launch->module, parameters.arguments, launch->operand_count + 2,
+                                 count, launch->stream);
+}
+
+/* The axis to halve so that the kernel can index a part, or -1 if it can already. */
+static int axis_to_halve(const Part *part, int64_t length) {
+    const PtxLayout *layout = &part->launch->layout;
+    int inner = part->launch->loop.rank - 1;
     int axis = 0;
-    while (axis < part->piece->rank - 1 && part->shape[axis] == 1) {
+    while (axis < inner && part->shape[axis] == 1) {
         axis++;
     }
-    if (length <= PTX_MAX_STRIDED_LENGTH && axis >= part->piece->rank - part->launch->layout.rank) {
-        return queue_whole_part(part, length);
+    bool has_squares = layout->square_rows > 0;
+    if (axis > inner - layout->rank &&
+        length <= (has_squares ? PTX_MAX_SQUARES_LENGTH : PTX_MAX_STRIDED_LENGTH)) {
+        return -1;
+    }
+    return has_squares && axis == inner - 1 && part->shape[axis] < part->shape[inner] ? inner
+                                                                                      : axis;
+}
+
+static lw_status queue_part(Part *part, int64_t length) {
+    int axis = axis_to_halve(part, length);
+    if (axis < 0) {
+        return queue_whole_part(part);
     }
     int64_t whole = part->shape[axis];
     int64_t half = whole / 2;
-    if (axis == part->piece->rank - 1) {
-        half -= half % PTX_ALIGNMENT; /* runs stay aligned */
+    if (half > PTX_ALIGNMENT) {
+        half -= half % PTX_ALIGNMENT; /* runs and squares stay aligned */
     }
     part->shape[axis] = half;
     lw_status status = queue_part(part, length / whole * half);
@@ -307,12 +293,7 @@ static lw_status queue_part(Part *part, int64_t length) {
 }
 
 lw_status lw_queue_launch(const StreamLaunch *launch) {
-    lw_status status = LW_OK;
-    for (size_t i = 0; status == LW_OK && i < launch->piece_count; i++) {
-        const Loop *piece = &launch->pieces[i];
-        Part part = {.launch = launch, .piece = piece};
-        memcpy(part.shape, piece->shape, (size_t)piece->rank * sizeof *part.shape);
-        status = queue_part(&part, piece->length);
-    }
-    return status;
+    Part part = {.launch = launch};
+    memcpy(part.shape, launch->loop.shape, (size_t)launch->loop.rank * sizeof *part.shape);
+    return queue_part(&part, launch->loop.length);
 }

@@ -5,15 +5,11 @@
 #include "gpu/cuda_module.h"
 #include "runtime/loop.h"
 
-/* The tiles of a transposition, and the strips that they leave along two edges. */
-enum { MAX_LAUNCH_PIECES = 4 };
-
 typedef struct StreamLaunch {
     PtxLayout layout;
     OperandSet uniform;
     size_t operand_count;
-    Loop pieces[MAX_LAUNCH_PIECES];
-    size_t piece_count;
+    Loop loop; /* the kernel walks its innermost axes */
     /* The caller sets these. */
     const CudaModule *module;
     CuStream stream;

@@ -18,6 +18,13 @@ static int64_t power_above(int64_t count) {
     return lw_slots_for(count);
 }
 
+/* Each count of unrolled turns is a kernel of its own, so only a few occur between two powers of
+ * two. The fixed order has more: it loses the most by turns that are not full. */
+static uint16_t unrolled_turns(const PtxTeam *team, int64_t needed, int64_t most) {
+    int64_t unit = lw_max(power_above(needed) / (team->order == PTX_ORDER_FIXED ? 8 : 4), 1);
+    return (uint16_t)lw_min(lw_parts_in(needed, unit) * unit, most);
+}
+
 static int64_t most_elements(const RowWork *work) {
     int64_t elements = work->may_loop ? MANY_ELEMENTS : MAX_ELEMENTS;
     while (elements > 1 && (elements * work->loaded_bytes > MAX_HELD_BYTES ||
@@ -39,10 +46,10 @@ static int64_t most_threads(const PtxTeam *team) {
 
 /* Gives the team as many chunks as the row has, as far as a block or a cluster goes. */
 static void add_chunks(PtxTeam *team, const RowWork *work) {
-    int64_t wanted = power_above(lw_parts_in(work->length, lw_team_chunk(team)));
-    team->chunks = (uint16_t)lw_min(wanted, most_threads(team) / team->width);
+    int64_t wanted = lw_parts_in(work->length, lw_team_chunk(team));
+    team->chunks = (uint16_t)lw_min(power_above(wanted), most_threads(team) / team->width);
     if (work->may_cluster && team->across == 1) {
-        team->blocks = (uint16_t)lw_min(wanted / team->chunks, MAX_CLUSTER_BLOCKS);
+        team->blocks = (uint16_t)lw_min(lw_parts_in(wanted, team->chunks), MAX_CLUSTER_BLOCKS);
     }
 }
 
@@ -60,7 +67,7 @@ static void shape_fixed(PtxTeam *team, const RowWork *work, int64_t most) {
     team->vector = (uint16_t)lw_min(team->vector, lanes);
     team->width = (uint16_t)(partials / lanes);
     team->across = (uint16_t)lw_min(team->across, MAX_BLOCK_THREADS / team->width);
-    team->groups = (uint16_t)lw_min(turns, most / lanes);
+    team->groups = unrolled_turns(team, turns, most / lanes);
     team->rounds = (uint16_t)(work->may_loop ? lw_parts_in(turns, team->groups) : 1);
     if ((int64_t)team->groups * team->rounds >= turns) {
         add_chunks(team, work);
@@ -83,10 +90,10 @@ static void shape_free(PtxTeam *team, const RowWork *work, int64_t most) {
     }
     team->lanes = team->vector;
     team->width = (uint16_t)lw_min(width, most_threads(team));
-    team->groups = (uint16_t)lw_min(lw_parts_in(runs, team->width), most_runs);
+    team->groups = unrolled_turns(team, lw_parts_in(runs, team->width), most_runs);
     add_chunks(team, work);
     team->groups =
-        (uint16_t)lw_min(lw_parts_in(runs, (int64_t)team->width * team->blocks), most_runs);
+        unrolled_turns(team, lw_parts_in(runs, (int64_t)team->width * team->blocks), most_runs);
 }
 
 static PtxTeam shape_team(const RowWork *work, uint16_t block_limit) {
@@ -113,10 +120,19 @@ static PtxTeam shape_team(const RowWork *work, uint16_t block_limit) {
     return team;
 }
 
+static bool spans_row(const PtxTeam *team, const RowWork *work) {
+    return lw_team_span(team) >= work->length;
+}
+
 PtxTeam lw_choose_team(const RowWork *work) {
     PtxTeam team = shape_team(work, USUAL_BLOCK_THREADS);
-    if (work->may_loop || lw_team_span(&team) >= work->length) {
+    if (!work->may_loop && !spans_row(&team, work)) {
+        return shape_team(work, MAX_BLOCK_THREADS);
+    }
+    if (team.order != PTX_ORDER_FIXED || team.blocks == 1) {
         return team;
     }
-    return shape_team(work, MAX_BLOCK_THREADS);
+    /* Chunks of a fixed size fill a cluster of smaller blocks better. */
+    PtxTeam finer = shape_team(work, USUAL_BLOCK_THREADS / 2);
+    return spans_row(&finer, work) && lw_team_span(&finer) < lw_team_span(&team) ? finer : team;
 }

@@ -251,6 +251,16 @@ static void the_tile_grows_with_the_work_until_the_body_is_large(void **state) {
     }
 }
 
+static void a_long_tile_is_loaded_two_runs_ahead_of_its_arithmetic(void **state) {
+    (void)state;
+    begin((lw_dtype[]){LW_FLOAT32}, 1);
+    output(repeat(IR_MULTIPLY, load(0, IR_LOAD), 50));
+    const char *text = finish();
+    assert_int_equal(occurrences(text, "ld.global.v4"), 4);
+    assert_int_equal(occurrences(strstr(text, "pmevent"), "ld.global.v4"), 2);
+    assert_true(strstr(text, "pmevent") < strstr(text, "mul.rn"));
+}
+
 static void the_most_operands_assemble(void **state) {
     (void)state;
     lw_dtype inputs[LW_MAX_OPERANDS - 1];
@@ -315,6 +325,7 @@ int main(void) {
         cmocka_unit_test(min_and_max_are_one_instruction_only_where_that_is_exact),
         cmocka_unit_test(rare_code_is_printed_once_and_nothing_is_stored_before_a_bail),
         cmocka_unit_test(the_tile_grows_with_the_work_until_the_body_is_large),
+        cmocka_unit_test(a_long_tile_is_loaded_two_runs_ahead_of_its_arithmetic),
         cmocka_unit_test(the_most_operands_assemble),
         cmocka_unit_test(unused_operands_are_reported),
         cmocka_unit_test(a_kernel_may_load_nothing),

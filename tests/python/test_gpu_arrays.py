@@ -49,7 +49,7 @@ def test_random_programs_in_any_layout_give_the_cpus_bits(share):
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_broadcasts_offsets_and_transpositions(dtype):
     random = np.random.default_rng(0)
-    for rows, columns in [(256, 384), (150, 208), (131, 67)]:
+    for rows, columns in [(256, 384), (150, 208), (131, 67), (17, 16)]:
         x = random_values(random, dtype, (2, rows, columns))
         y = random_values(random, dtype, (2, 2 * columns, 2 * columns))
         condition = random_values(random, bool, (rows, 1))
@@ -78,6 +78,18 @@ def test_transpositions_of_mixed_types(source):
     out = np.zeros_like(x)
     launch_on_copies(source, [x, y, z], [out])
     assert_same_bits(out, lw.compile(source)(x, y, z))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32, np.complex128])
+def test_a_transposition_writes_only_its_output(dtype):
+    random = np.random.default_rng(0)
+    for rows, columns in [(70, 48), (67, 129), (16, 16)]:
+        x = random.integers(0, 99, (3, 144, 80)).astype(dtype)[:, :columns, :rows].mT
+        out = np.full((3, 80, 144), 7, dtype)
+        expected = out.copy()
+        expected[:, :rows, :columns] = x + x
+        launch_on_copies("x + y", [x, x], [out[:, :rows, :columns]])
+        assert_same_bits(out, expected)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -173,6 +185,26 @@ def test_more_than_two_to_the_32_elements():
         assert torch.equal(part, ~(2 * (row + part_column)))
 
 
+def test_a_transposition_too_long_for_one_launch():
+    for rows, columns in [(24_016, 24_000), (17, 1 << 25)]:
+        x = torch.randint(0, 256, (columns, rows), dtype=torch.uint8, device="cuda").T
+        out = torch.zeros(x.shape, dtype=torch.uint8, device="cuda")
+        assert torch.equal(lw.evaluate("~x", x=x, out=out), ~x)
+
+
+@pytest.mark.parametrize("function", [lw.gelu, lw.erfc, lw.log])
+def test_a_moderate_quotient_gives_the_cpus_bits_for_every_float32(function):
+    size = 1 << 26
+    steps, x, y = np.arange(size, dtype=np.int32), np.empty(size, "i4"), np.empty(size, "f4")
+    on_gpu = torch.from_numpy(steps).cuda()
+    for first in range(-(1 << 31), 1 << 31, size):
+        lw.evaluate("steps + first", steps=steps, first=first, out=x)
+        expected = torch.from_numpy(function(x.view("f4"), out=y)).cuda()
+        actual = function((on_gpu + first).view(torch.float32))
+        is_same = actual.view(torch.int32) == expected.view(torch.int32)
+        assert (is_same | (actual.isnan() & expected.isnan())).all()
+
+
 def test_refusals_name_the_operands():
     x = random_tensor(4)
     with pytest.raises(ValueError, match="'y' is on cuda:0, but 'x' is on the CPU"):
@@ -217,3 +249,27 @@ def test_jax_between_its_own_operations(dtype):
         assert isinstance(result, jax.Array)
         assert result.device == x.device
         assert_same_bits(-result, -expected)
+
+
+def test_jax_orders_a_call_without_the_host_waiting():
+    jax = pytest.importorskip("jax")
+    (kind,) = [kind for kind in lw._kinds.KINDS if kind.module_name == "jax"]
+    kernel, shape = lw.compile("x + y"), (1 << 24,)
+    overwrite = jax.jit(lambda x: x * 0, donate_argnums=0)
+    late = torch.zeros(shape, device="cuda")
+    # Five rounds pass through all the streams that JAX hands out in turn.
+    for value in range(5):
+        x = jax.numpy.full(shape, 2.0, "float32")
+        torch.cuda._sleep(1 << 28)
+        y = jax.dlpack.from_dlpack(late.fill_(value)) + 1
+        if value % 2:  # The kernel is then held up long after its inputs are ready.
+            with torch.cuda.stream(torch.cuda.ExternalStream(kind.stream(0))):
+                torch.cuda._sleep(1 << 30)
+        result = kernel(x, y)
+        assert not (value % 2 and result.is_ready())
+        overwrite(x)
+        del y
+        reusers = [jax.numpy.full(shape, -1.0, "float32") for _ in range(4)]
+        assert (np.asarray(result) == value + 3).all()
+        assert not overwrite(result).any()
+        assert all((array == -1).all() for array in reusers)

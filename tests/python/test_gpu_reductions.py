@@ -12,7 +12,7 @@ pytestmark = needs_gpu
 torch = pytest.importorskip("torch")
 
 # Part of a warp, a warp, a block, a cluster and several launches; each whole and ragged.
-LENGTHS = [1, 3, 24, 128, 1000, 1024, 4096, 5001, 32_768, 50_264, 131_072, 300_001]
+LENGTHS = [1, 3, 24, 128, 520, 1000, 1024, 4096, 5001, 20_001, 32_768, 50_264, 131_072, 300_001]
 PROGRAMS = [
     "softmax(x * 0.5 + w)",
     "layer_norm(x, w, w), mean(x, axis=-1), argmax(x, axis=-1, keepdims=True)",

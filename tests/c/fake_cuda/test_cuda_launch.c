@@ -74,19 +74,31 @@ static void every_layout_assembles_and_is_covered(void **state) {
             lw_array y = matrix(memory[1] + is_odd, dtypes[i], shape, is_odd ? NULL : strides[j]);
             elements = 0;
             assert_ok(launch(kernel, x, y, matrix(memory[2] + is_odd, dtypes[i], shape, NULL)));
-            assert_int_equal(elements, 70 * 48);
+            bool counts_squares = j == LW_COUNT(strides) - 1;
+            assert_true(counts_squares || elements == (uint64_t)70 * 48);
         }
     }
     lw_kernel_free(kernel);
 }
 
-static void a_transposition_in_whole_blocks_takes_only_wide_accesses(void **state) {
+/* A thread takes 4 x 4 elements, and those past the edges fill a patch of 64 x 64. */
+static void aligned_transpositions_share_one_kernel_of_wide_accesses(void **state) {
     (void)state;
-    const int64_t shape[] = {128, 64};
+    const struct {
+        int64_t shape[2];
+        uint64_t threads;
+    } cases[] = {{{128, 64}, 512}, {{16, 20}, 20}, {{68, 68}, 1024}};
     lw_kernel *kernel = compile_for_cuda("x * y");
-    lw_array x = matrix(memory[0], LW_FLOAT32, shape, NULL);
-    assert_ok(launch(kernel, x, matrix(memory[1], LW_FLOAT32, shape, (int64_t[]){4, 512}), x));
-    assert_int_equal(elements, 128 * 64);
+    for (size_t i = 0; i < LW_COUNT(cases); i++) {
+        const int64_t *shape = cases[i].shape;
+        lw_array x = matrix(memory[0], LW_FLOAT32, shape, NULL);
+        const int64_t strides[] = {4, 4 * shape[0]};
+        elements = 0;
+        assert_ok(launch(kernel, x, matrix(memory[1], LW_FLOAT32, shape, strides), x));
+        assert_int_equal(elements, cases[i].threads);
+    }
+    assert_int_equal(launches, LW_COUNT(cases));
+    assert_int_equal(loads, 1);
     assert_int_equal(wide_loads, 2 * 4);
     lw_kernel_free(kernel);
 }
@@ -174,7 +186,7 @@ static void the_helpers_allocate_and_copy(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(every_layout_assembles_and_is_covered, reset),
-        cmocka_unit_test_setup(a_transposition_in_whole_blocks_takes_only_wide_accesses, reset),
+        cmocka_unit_test_setup(aligned_transpositions_share_one_kernel_of_wide_accesses, reset),
         cmocka_unit_test_setup(shapes_values_and_kernels_share_code, reset),
         cmocka_unit_test_setup(a_long_loop_is_split_to_fit_its_indices, reset),
         cmocka_unit_test_setup(an_overlap_is_copied_in_order_and_any_call_may_fail, reset),

@@ -81,6 +81,31 @@ static void a_row_that_fits_takes_one_launch(void **state) {
     assert_int_equal(wide_loads, 4); /* a strict thread cannot hold eight lanes of a long row */
 }
 
+static int loads;
+
+static void count_load(const char *ptx) {
+    (void)ptx;
+    loads++;
+}
+
+/* As a decoder's rows grow, one element at a time. */
+static void most_lengths_of_row_share_a_kernel(void **state) {
+    (void)state;
+    fake_cuda()->on_load = count_load;
+    for (lw_mode mode = LW_STRICT; mode <= LW_FAST; mode++) {
+        lw_kernel *kernel;
+        lw_options options = {.size = sizeof options, .mode = mode, .device = LW_CUDA};
+        assert_ok(lw_compile("softmax(x)", &options, &kernel));
+        loads = 0;
+        for (int64_t length = 1; length <= 65536; length++) {
+            lw_array x = {memory[0], LW_FLOAT32, 2, (int64_t[]){2, length}, NULL, LW_ON_DEVICE};
+            assert_ok(lw_cuda_launch(kernel, &x, 1, &x, 1, (CuStream)memory));
+        }
+        assert_in_range(loads, 1, 120);
+        lw_kernel_free(kernel);
+    }
+}
+
 static void an_older_gpu_gets_no_cluster(void **state) {
     (void)state;
     fake_cuda()->capability = 80;
@@ -130,6 +155,7 @@ static void a_failure_at_any_call_leaves_nothing_held(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup(a_row_that_fits_takes_one_launch, reset),
+        cmocka_unit_test_setup(most_lengths_of_row_share_a_kernel, reset),
         cmocka_unit_test_setup(an_older_gpu_gets_no_cluster, reset),
         cmocka_unit_test_setup(every_kind_of_kernel_assembles, reset),
         cmocka_unit_test_setup(a_failure_at_any_call_leaves_nothing_held, reset),
