@@ -35,11 +35,13 @@ COMPARED_SIDE = 1 << 11
 
 START_UP = Chain("start-up", "", "x + x", {"x": WIDE})
 TRANSPOSED = Chain("transposed", "", "x + y", {"x": WIDE, "y": WIDE})
+ODD_TRANSPOSED = replace(TRANSPOSED, name="transposed_odd")
 GPU_CHAINS = [
     Chain("sigmoid", "", "sigmoid(x)", {"x": WIDE}),
     Chain("gelu", "", "gelu(x)", {"x": WIDE}),
     *[chain for chain in CHAINS if chain.name in ("swiglu", "black_scholes", "bias_gelu")],
     TRANSPOSED,
+    ODD_TRANSPOSED,
 ]
 
 
@@ -53,8 +55,15 @@ class Results:
     differing: dict[str, float] = field(default_factory=dict)
 
 
+def is_transposed(chain: Chain) -> bool:
+    return chain.name in (TRANSPOSED.name, ODD_TRANSPOSED.name)
+
+
 def make_inputs(chain: Chain, side: int) -> list[Any]:
     import torch
+
+    if chain.name == ODD_TRANSPOSED.name:
+        side += 1
 
     def make(spec: Uniform) -> Any:
         shape = (side,) if spec.is_row else (side, side)
@@ -65,7 +74,7 @@ def make_inputs(chain: Chain, side: int) -> list[Any]:
     inputs: list[Any] = [
         make(spec) if isinstance(spec, Uniform) else spec for spec in chain.inputs.values()
     ]
-    return [inputs[0], inputs[1].T] if chain.name == TRANSPOSED.name else inputs
+    return [inputs[0], inputs[1].T] if is_transposed(chain) else inputs
 
 
 def on_arrays(function: Function, values: list[Any]) -> list[Any]:
@@ -88,7 +97,7 @@ def jax_function(chain: Chain) -> Function:
     functions |= {"sigmoid": jax.nn.sigmoid, "silu": jax.nn.silu}
     main = define(chain, functions)
     scalars = [i for i, spec in enumerate(chain.inputs.values()) if isinstance(spec, float)]
-    function = (lambda x, y: main(x, y.T)) if chain.name == TRANSPOSED.name else main
+    function = (lambda x, y: main(x, y.T)) if is_transposed(chain) else main
     compiled: Function = jax.jit(function, static_argnums=scalars)
     return compiled
 

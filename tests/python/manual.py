@@ -113,6 +113,8 @@ class Reader:
         missing = [name for name in LARGE_PACKAGES if not importlib.util.find_spec(name)]
         if any(re.search(rf"(?m)^[^#\n]*\b{name}\b", text) for name in missing):
             return False
+        if self.has_gpu and "build/test/accuracy" in text:  # The GPU tests do without MPFR.
+            return False
         return self.has_gpu or not NEEDS_GPU.search(text)
 
     def run_python(self, text):
