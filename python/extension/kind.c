@@ -1,9 +1,5 @@
 #include "kind.h"
 
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
-
 #include "dlpack.h"
 
 /* A kernel on a small tensor takes less time than a few Python calls. */
@@ -108,25 +104,6 @@ static PyObject *create_array(const lw_layout *layout, const Operand *model) {
                                lw_dtype_name(layout->dtype), model->gpu);
 }
 
-/* NumPy asks for huge pages itself. Without them, touching a large result first takes longer than
- * computing it. */
-static void ask_for_huge_pages(const Operand *result) {
-#ifdef __linux__
-    const size_t huge_page = (size_t)2 << 20;
-    size_t bytes = lw_dtype_size(result->view.dtype);
-    for (int axis = 0; axis < result->view.rank; axis++) {
-        bytes *= (size_t)result->view.shape[axis];
-    }
-    size_t skipped = -(uintptr_t)result->view.data % huge_page;
-    if (result->gpu < 0 && bytes >= 2 * huge_page) {
-        madvise((char *)result->view.data + skipped, (bytes - skipped) / huge_page * huge_page,
-                MADV_HUGEPAGE);
-    }
-#else
-    (void)result;
-#endif
-}
-
 static bool view_result(Operand *operand) {
     if (is_plain_tensor(operand->result)) {
         operand->owner = Py_NewRef(operand->result);
@@ -140,11 +117,7 @@ static bool view_result(Operand *operand) {
 bool allocate_like(Operand *operand, const lw_layout *layout, const Operand *model) {
     operand->kind = Py_NewRef(model->kind);
     operand->result = create_array(layout, model);
-    if (!operand->result || !view_result(operand)) {
-        return false;
-    }
-    ask_for_huge_pages(operand);
-    return true;
+    return operand->result && view_result(operand);
 }
 
 PyObject *finish_in_kind(const Operand *operand, PyObject *const *inputs, size_t input_count) {
