@@ -17,6 +17,8 @@ foreach(path ${tests})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 
+target_link_options(test_failures PRIVATE LINKER:--wrap=mmap,--wrap=mprotect,--wrap=pthread_create)
+
 # Drivers leak.
 set_tests_properties(test_devices PROPERTIES ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
 

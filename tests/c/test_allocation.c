@@ -1,4 +1,4 @@
-/* What the library allocates, and what happens when it cannot. */
+/* What the library allocates. */
 #include <lanewise/fused.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -9,24 +9,19 @@
 
 enum { ROWS = 500, COLUMNS = 400, LENGTH = ROWS * COLUMNS };
 
-static atomic_long allocations, live_blocks, allocations_until_failure;
+static atomic_long allocations;
 static _Atomic size_t largest_block;
 static double x[LENGTH], out[LENGTH], row[COLUMNS];
 
 static void *allocate(void *context, size_t bytes) {
     (void)context;
-    if (--allocations_until_failure == 0) {
-        return NULL;
-    }
     allocations++;
-    live_blocks++;
     largest_block = bytes > largest_block ? bytes : largest_block;
     return malloc(bytes);
 }
 
 static void release(void *context, void *block) {
     (void)context;
-    live_blocks--;
     free(block);
 }
 
@@ -34,37 +29,6 @@ static void count_up(double *values, int length) {
     for (int i = 0; i < length; i++) {
         values[i] = i;
     }
-}
-
-/* Two passes, threads, and an input that must be copied. */
-static lw_status reverse_and_scale(lw_kernel *kernel) {
-    count_up(x, LENGTH);
-    count_up(row, COLUMNS);
-    lw_array reversed = {&x[LENGTH - 1],          LW_FLOAT64, 2, AXES(ROWS, COLUMNS),
-                         AXES(-8L * COLUMNS, -8), 0};
-    lw_array inputs[] = {reversed, DENSE(row, LW_FLOAT64, COLUMNS)};
-    lw_array outputs[] = {DENSE(x, LW_FLOAT64, ROWS, COLUMNS), inputs[1]};
-    lw_status status = lw_run(kernel, inputs, 2, outputs, 2);
-    for (int i = 0; i < LENGTH; i += 37) {
-        assert_true(x[i] == (status == LW_OK ? (LENGTH - 1.0 - i) * (i % COLUMNS) : i));
-    }
-    assert_true(row[1] == (status == LW_OK ? -1 : 1));
-    return status;
-}
-
-static lw_status plan_and_emit(lw_kernel *kernel) {
-    lw_array inputs[] = {DENSE(x, LW_FLOAT32, 9), DENSE(row, LW_FLOAT32, 1)};
-    lw_array outputs[] = {DENSE(out, LW_FLOAT32, 9), DENSE(out + 9, LW_FLOAT32, 1)};
-    lw_plan *plan;
-    lw_status status = lw_plan_create(kernel, inputs, 2, outputs, 2, &plan);
-    lw_plan_free(plan);
-    char *text = NULL;
-    if (status == LW_OK) {
-        lw_emit_options options = {.size = sizeof options, .target = LW_TARGET_PTX};
-        status = lw_emit(kernel, inputs, 2, &options, &text);
-    }
-    lw_text_free(text);
-    return status;
 }
 
 static lw_status reduce(const char *source, lw_array result) {
@@ -75,41 +39,6 @@ static lw_status reduce(const char *source, lw_array result) {
     }
     lw_kernel_free(kernel);
     return status;
-}
-
-static lw_status use_everything(void) {
-    lw_kernel *kernel;
-    lw_status status = lw_compile("x * r, -r", NULL, &kernel);
-    status = status == LW_OK ? reverse_and_scale(kernel) : status;
-    status = status == LW_OK ? plan_and_emit(kernel) : status;
-    status = status == LW_OK ? reduce("sum(x)", DENSE(out, LW_FLOAT64, 1)) : status;
-    lw_kernel_free(kernel);
-    return status;
-}
-
-static void fail_each_allocation(void) {
-    long failing = 0;
-    do {
-        allocations_until_failure = ++failing;
-        lw_status status = use_everything();
-        if (status != LW_OK) {
-            assert_refused(status, LW_ERROR_MEMORY, "out of memory");
-        }
-    } while (allocations_until_failure <= 0);
-    allocations_until_failure = 0;
-    assert_true(failing > 10);
-}
-
-/* The first round also fails what the process keeps: the math library and spare scratch
- * memory. After that, nothing may be left behind. */
-static void each_allocation_may_fail(void **state) {
-    (void)state;
-    assert_ok(lw_set_threads(2));
-    fail_each_allocation();
-    long kept = live_blocks;
-    fail_each_allocation();
-    assert_ok(use_everything());
-    assert_int_equal(live_blocks, kept);
 }
 
 static void run_many_layouts(lw_kernel *kernel, int64_t rows, double scale) {
@@ -132,6 +61,7 @@ static void run_many_layouts(lw_kernel *kernel, int64_t rows, double scale) {
 
 static void new_shapes_and_values_allocate_nothing(void **state) {
     (void)state;
+    assert_ok(lw_set_threads(2));
     lw_kernel *kernel = kernel_for("x * y");
     largest_block = 0;
     run_many_layouts(kernel, ROWS, 2);
@@ -189,7 +119,6 @@ static void a_plan_refuses_a_reduction(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_allocation_may_fail),
         cmocka_unit_test(new_shapes_and_values_allocate_nothing),
         cmocka_unit_test(a_plan_runs_with_no_allocation),
         cmocka_unit_test(reductions_need_no_copy_of_their_operand),

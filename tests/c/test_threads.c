@@ -19,6 +19,7 @@
 #endif
 
 #include "calls.h"
+#include "jobs.h"
 #include "runtime/pool.h"
 
 enum { LONG = 800000, CALLERS = 4 };
@@ -134,6 +135,59 @@ static void callers_share_a_new_kernel_while_the_thread_count_changes(void **sta
         }
         stop_callers(callers, CALLERS);
         lw_kernel_free(kernel);
+    }
+}
+
+typedef struct Sharer {
+    pthread_t thread;
+    pthread_barrier_t *start;
+    const Job *job;
+    lw_kernel *kernel;
+    lw_status status;
+    Results results;
+} Sharer;
+
+static void *share_job(void *argument) {
+    Sharer *sharer = argument;
+    pthread_barrier_wait(sharer->start);
+    sharer->status = sharer->job->use(sharer->kernel, &sharer->results);
+    return NULL;
+}
+
+static bool are_same_results(const Results *a, const Results *b) {
+    return memcmp((const char *)a, (const char *)b, sizeof *a) == 0;
+}
+
+static void race_through(const Job *job) {
+    static Sharer sharers[CALLERS];
+    static Results expected;
+    pthread_barrier_t start;
+    pthread_barrier_init(&start, NULL, CALLERS);
+    lw_kernel *kernel = kernel_for(job->source);
+    for (Sharer *sharer = sharers; sharer < sharers + CALLERS; sharer++) {
+        *sharer = (Sharer){.start = &start, .job = job, .kernel = kernel};
+        assert_int_equal(pthread_create(&sharer->thread, NULL, share_job, sharer), 0);
+    }
+    for (int i = 0; i < CALLERS; i++) {
+        assert_int_equal(pthread_join(sharers[i].thread, NULL), 0);
+    }
+    assert_ok(do_job(job, &expected));
+    for (int i = 0; i < CALLERS; i++) {
+        assert_int_equal(sharers[i].status, LW_OK);
+        assert_true(are_same_results(&sharers[i].results, &expected));
+    }
+    lw_kernel_free(kernel);
+    pthread_barrier_destroy(&start);
+}
+
+/* In the first round they also race to build what the process keeps. */
+static void callers_race_through_every_job_with_a_pool_of_three_or_one(void **state) {
+    (void)state;
+    for (int threads = 3; threads > 0; threads -= 2) {
+        assert_ok(lw_set_threads(threads));
+        for (const Job *job = jobs; job->source; job++) {
+            race_through(job);
+        }
     }
 }
 
@@ -267,16 +321,45 @@ static void the_callers_floating_point_state_is_ignored_and_kept(void **state) {
     assert_in_child(ignores_the_state);
 }
 
+static Results spoilt_results, clean_results;
+
+static bool job_ignores_the_state(const Job *job) {
+    spoil_floats();
+    bool is_right = do_job(job, &spoilt_results) == LW_OK && floats_are_as_spoilt();
+    fesetenv(FE_DFL_ENV);
+    feraiseexcept(FE_ALL_EXCEPT);
+    is_right = is_right && do_job(job, &clean_results) == LW_OK &&
+               fetestexcept(FE_ALL_EXCEPT) == FE_ALL_EXCEPT;
+    feclearexcept(FE_ALL_EXCEPT);
+    return is_right && do_job(job, &clean_results) == LW_OK && fetestexcept(FE_ALL_EXCEPT) == 0 &&
+           are_same_results(&spoilt_results, &clean_results);
+}
+
+static void no_job_obeys_the_state_or_changes_a_flag(void **state) {
+    (void)state;
+    assert_ok(lw_set_threads(3));
+    for (const Job *job = jobs; job->source; job++) {
+        bool is_right = job_ignores_the_state(job);
+        fesetenv(FE_DFL_ENV);
+        if (!is_right) {
+            fail_msg("%s, job %td", job->source, job - jobs);
+        }
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(threads_start_only_for_long_arrays),
+        cmocka_unit_test(callers_race_through_every_job_with_a_pool_of_three_or_one),
         cmocka_unit_test(workers_wake_and_take_no_signals),
         cmocka_unit_test(callers_share_a_new_kernel_while_the_thread_count_changes),
         cmocka_unit_test(the_host_scheduler_replaces_the_pool),
         cmocka_unit_test(a_child_forked_from_a_busy_pool_has_its_own),
         cmocka_unit_test(a_thread_that_cannot_start_is_done_without),
         cmocka_unit_test(the_callers_floating_point_state_is_ignored_and_kept),
+        cmocka_unit_test(no_job_obeys_the_state_or_changes_a_flag),
     };
+    prepare_jobs();
     triple = kernel_for("x * 3");
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     lw_kernel_free(triple);
