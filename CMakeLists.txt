@@ -4,30 +4,36 @@ file(STRINGS include/lanewise/lanewise.h version_line REGEX "^#define LW_VERSION
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(lanewise VERSION ${version} LANGUAGES C)
 
-option(LANEWISE_TESTS "Build the tests and the accuracy tool" OFF)
-option(LANEWISE_PYTHON "Build the Python extension" OFF)
-option(LANEWISE_DIGESTS "Build the digest check, which needs only the library" OFF)
-option(LANEWISE_PLATFORM_TESTS "Build the tests that need no other library, for any platform" OFF)
-option(LANEWISE_BENCH "Build the benchmarks that are written in C" OFF)
-option(LANEWISE_WERROR "Treat warnings as errors" OFF)
+string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" is_top_level)
+option(LANEWISE_INSTALL "Install the libraries, the headers and the command" ${is_top_level})
 
-if(NOT CMAKE_BUILD_TYPE AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
-  set(CMAKE_BUILD_TYPE Release)
+if(is_top_level)
+  option(LANEWISE_TESTS "Build the tests and the accuracy tool" OFF)
+  option(LANEWISE_PYTHON "Build the Python extension" OFF)
+  option(LANEWISE_DIGESTS "Build the digest check, which needs only the library" OFF)
+  option(LANEWISE_PLATFORM_TESTS "Build the tests that need no other library, for any platform" OFF)
+  option(LANEWISE_BENCH "Build the benchmarks that are written in C" OFF)
+  option(LANEWISE_WERROR "Treat warnings as errors" OFF)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 endif()
+
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_STANDARD_REQUIRED ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-# Contraction would change the interpreter's bits. Nothing reads errno after a math function.
+# Contraction, or a parent project's fast math, would change the interpreter's bits. Nothing reads
+# errno after a math function.
 if(MSVC)
   # It contracts only if asked. Atomics need Visual Studio 2022, version 17.5.
   add_compile_options(/fp:precise /experimental:c11atomics /Zc:preprocessor /utf-8)
   # Without the second, NAN is not a constant in Windows SDK 10.0.26100.
   add_compile_definitions(_CRT_SECURE_NO_WARNINGS _UCRT_NOISY_NAN)
 else()
-  add_compile_options(-ffp-contract=off -fno-math-errno)
+  add_compile_options(-fno-fast-math -ffp-contract=off -fno-math-errno)
   add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes)
   if(LANEWISE_WERROR)
     add_compile_options(-Werror)
@@ -36,22 +42,33 @@ endif()
 
 if(WIN32)
   set(other_systems "_posix\\.c$")
-  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}) # a program finds a DLL beside itself
+  if(is_top_level)
+    set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}) # a program finds a DLL beside itself
+  endif()
 else()
   set(other_systems "_windows\\.c$")
   set(math_library m)
 endif()
 
-include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 
-add_subdirectory(src)
-add_subdirectory(cli)
-include(cmake/install.cmake)
-
-if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
-  add_subdirectory(examples)
+# A parent project builds only the targets that it uses.
+set(when_used "")
+if(NOT is_top_level AND NOT LANEWISE_INSTALL)
+  set(when_used EXCLUDE_FROM_ALL)
 endif()
+add_subdirectory(src ${when_used})
+add_subdirectory(cli ${when_used})
+
+if(LANEWISE_INSTALL)
+  include(cmake/install.cmake)
+endif()
+
+if(NOT is_top_level)
+  return()
+endif()
+
+add_subdirectory(examples)
 
 if(LANEWISE_PYTHON)
   add_subdirectory(python)

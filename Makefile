@@ -10,8 +10,8 @@ export PTXAS = $(shell command -v ptxas || echo $(CURDIR)/$(VENV)/lib/*/site-pac
 # They run WGSL with the wgpu wheel's library, unless this names another.
 export LANEWISE_WGPU ?= $(shell echo $(CURDIR)/$(VENV)/lib/*/site-packages/wgpu/resources/libwgpu_native-release.so)
 
-.PHONY: demo test lint sanitize fuzz accuracy coefficients reference bench clean test-tools test-build package
-.PHONY: test-aarch64 test-nehalem test-avx512 test-windows test-tint
+.PHONY: demo test lint sanitize sanitize-threads fuzz accuracy coefficients reference bench clean test-tools test-build package
+.PHONY: test-packages test-aarch64 test-nehalem test-avx512 test-windows test-tint
 
 demo:
 	@tools/setup.sh demo
@@ -44,6 +44,16 @@ sanitize: test-tools
 	cmake --build build/sanitize --parallel $(JOBS)
 	ctest --test-dir build/sanitize --parallel $(JOBS) --output-on-failure
 
+# ThreadSanitizer sees the interpreter's accesses, but not those of generated code. It needs fixed
+# addresses on recent kernels.
+sanitize-threads: test-tools
+	cmake -S . -B build/threads -DLANEWISE_TESTS=ON -DCMAKE_BUILD_TYPE=Debug \
+	    -DCMAKE_C_FLAGS='-O1 -g1 -fsanitize=thread'
+	cmake --build build/threads --parallel $(JOBS) --target test_threads
+	for isa in '' portable; do \
+	    LANEWISE_ISA=$$isa TSAN_OPTIONS='halt_on_error=1 die_after_fork=0' \
+	    setarch --addr-no-randomize build/threads/tests/c/test_threads || exit; done
+
 # Runs each fuzz target for SECONDS, or just those in TARGETS. Tracing comparisons halves the speed.
 SECONDS = 60
 TARGETS = language npy jit
@@ -55,6 +65,11 @@ fuzz: test-tools
 	    -DCMAKE_C_FLAGS='$(SANITIZER_FLAGS) $(FUZZ_FLAGS)'
 	cmake --build build/fuzz --parallel $(JOBS) --target lanewise_cli $(TARGETS:%=fuzz_%)
 	for target in $(TARGETS); do tests/fuzz/run.sh build/fuzz $$target $(SECONDS) || exit; done
+
+# Builds the sdist and the wheel in dist/, and uses every kind of package away from the checkout.
+test-packages:
+	@tools/setup.sh packages
+	tests/package/all.sh $(CURDIR)/$(PYTHON) $(JOBS)
 
 # $(call emulate,toolchain,instruction set,divisor) builds for another platform and tests there.
 define emulate

@@ -12,8 +12,3 @@ add_executable(lanewise_cli main.c)
 set_target_properties(lanewise_cli PROPERTIES OUTPUT_NAME lanewise RUNTIME_OUTPUT_DIRECTORY
                                                                    ${PROJECT_BINARY_DIR})
 target_link_libraries(lanewise_cli PRIVATE lanewise_command)
-
-install(TARGETS lanewise_cli)
-if(SKBUILD)
-  install(TARGETS lanewise_cli DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
-endif()

@@ -1,14 +1,17 @@
-# Installs the libraries and headers, with a CMake package and a pkg-config file.
+# Installs the libraries, the headers and the command, with a CMake package and a pkg-config file.
 include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
 
 set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/lanewise)
 set(pkgconfig_directory ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
-install(TARGETS lanewise lanewise_static EXPORT lanewise-targets)
+install(TARGETS lanewise lanewise_static EXPORT lanewise-targets
+        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS lanewise_cli)
 install(DIRECTORY include/lanewise TYPE INCLUDE)
 install(EXPORT lanewise-targets NAMESPACE lanewise:: DESTINATION ${package_directory})
 
-write_basic_package_version_file(lanewise-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(lanewise-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/lanewise-config.cmake ${PROJECT_BINARY_DIR}/lanewise-config-version.cmake
         DESTINATION ${package_directory})
 

@@ -13,3 +13,6 @@ target_compile_options(lanewise_python PRIVATE -Wno-pedantic)
 target_link_options(lanewise_python PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)
 
 install(TARGETS lanewise_python DESTINATION lanewise COMPONENT python EXCLUDE_FROM_ALL)
+if(SKBUILD)
+  install(TARGETS lanewise_cli DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+endif()

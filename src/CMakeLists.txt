@@ -16,7 +16,7 @@ target_compile_definitions(lanewise_objects PRIVATE _GNU_SOURCE LW_BUILDING)
 
 add_library(lanewise SHARED $<TARGET_OBJECTS:lanewise_objects>)
 add_library(lanewise_static STATIC $<TARGET_OBJECTS:lanewise_objects>)
-set_target_properties(lanewise PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+set_target_properties(lanewise PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 if(NOT MSVC) # where the DLL's import library has this name
   set_target_properties(lanewise_static PROPERTIES OUTPUT_NAME lanewise)
 endif()
@@ -24,7 +24,6 @@ endif()
 target_link_options(lanewise PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-z,nodelete>)
 foreach(library lanewise lanewise_static)
   add_library(lanewise::${library} ALIAS ${library})
-  target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-                                                  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   target_link_libraries(${library} PRIVATE Threads::Threads ${math_library} ${CMAKE_DL_LIBS})
 endforeach()

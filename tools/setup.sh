@@ -51,6 +51,10 @@ lint)
     install_packages clang-format clang-tidy mingw-w64-x86-64-dev
     install_python_packages 'ruff==0.17.*' 'mypy==2.5.*' 'onnx==1.21.*'
     ;;
+packages)
+    install_packages gcc g++ libc6-dev cmake git pkg-config python3-dev python3-venv
+    install_python_packages build
+    ;;
 fuzz)
     install_packages clang libclang-rt-dev
     ;;
@@ -79,7 +83,7 @@ coefficients)
     install_packages sollya python3
     ;;
 *)
-    echo "usage: $0 demo|test|lint|fuzz|aarch64-linux|x86_64-windows|bochs|nehalem|bench|coefficients|reference|tint" >&2
+    echo "usage: $0 demo|test|lint|packages|fuzz|aarch64-linux|x86_64-windows|bochs|nehalem|bench|coefficients|reference|tint" >&2
     exit 2
     ;;
 esac

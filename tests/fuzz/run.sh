@@ -19,8 +19,9 @@ jit)
     set -- -max_len=256 -len_control=0 "$@"
     ;;
 esac
-# Stacks cost a fifth of the time. Running a finding by itself shows them whole.
+# For speed, stacks are short and leaks are sought only at the end. Running a finding's input by
+# itself gives the whole report.
 export ASAN_OPTIONS=malloc_context_size=2
 mkdir -p "$build/corpus/$target"
 exec "$build/tests/fuzz/fuzz_$target" "$build/corpus/$target" -max_total_time="$seconds" \
-    -timeout=60 -artifact_prefix="$build/$target-" -print_final_stats=1 "$@"
+    -timeout=60 -detect_leaks=0 -artifact_prefix="$build/$target-" -print_final_stats=1 "$@"
