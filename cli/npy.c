@@ -191,6 +191,10 @@ static bool parse_header(Parser *parser) {
     if (parser->next != parser->end) {
         return refuse_header(parser, "only spaces after the dictionary");
     }
+    if (parser->end[-1] == '\r') { /* The newline after it would shift the data. */
+        return fail("%s is damaged: it was written or copied as text, which changed its newlines",
+                    parser->array->name);
+    }
     return parser->keys_seen == ALL_KEYS ||
            refuse_header(parser, "all of 'descr', 'fortran_order' and 'shape'");
 }

@@ -112,6 +112,8 @@ def with_shape(shape):
         (npz_bytes(), ".npz"),
         (npy_bytes(X)[:-1], "needs 48 bytes of data, and it has 47"),
         (npy_bytes(X).replace(b"\x01\x00", b"\x04\x00", 1), "version 4.0"),
+        (npy_bytes(X).replace(b"\n", b"\r\n"), "copied as text"),
+        (b"\x93NUMPY\x02\x00\xff\xff\xff\xff", "header longer than the limit"),
         (npy_bytes(np.array([None])), "pickled Python objects"),
         (npy_bytes(np.zeros(2, "f4,i4")), "structured array"),
         (npy_bytes(np.array(["text"])), "strings"),
