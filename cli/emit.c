@@ -1,8 +1,8 @@
 /* lanewise emit */
-#include <string.h>
-
 #include "commands.h"
 #include "job.h"
+
+#include <string.h>
 
 static bool set_access(const Job *job, const char *name, size_t length, lw_access access,
                        lw_access *accesses) {
@@ -33,6 +33,17 @@ static bool read_accesses(const Job *job, const Options *options, lw_access *acc
     return true;
 }
 
+/* No data is read, so a bad value is one of the options. */
+static bool print_kernel(const Job *job, const lw_emit_options *options) {
+    char *text = NULL;
+    lw_status status = lw_emit(job->kernel, job->arrays, job->input_count, options, &text);
+    if (status == LW_OK) {
+        fputs(text, stdout);
+    }
+    lw_text_free(text);
+    return status == LW_ERROR_VALUE ? misuse("%s", lw_error_message()) : check(status);
+}
+
 bool run_emit(const Options *options) {
     if (!(options->given & OPTION_TARGET)) {
         return misuse("emit needs --target; see 'lanewise emit --help'");
@@ -46,13 +57,7 @@ bool run_emit(const Options *options) {
     if (options->given & (OPTION_STRIDED | OPTION_UNIFORM | OPTION_BUFFER | OPTION_CONSTANT)) {
         emit.access = accesses;
     }
-    char *text = NULL;
-    bool ok = read_accesses(job, options, accesses) &&
-              check(lw_emit(job->kernel, job->arrays, job->input_count, &emit, &text));
-    if (ok) {
-        fputs(text, stdout);
-    }
-    lw_text_free(text);
+    bool ok = read_accesses(job, options, accesses) && print_kernel(job, &emit);
     free_job(job);
     return ok;
 }

@@ -25,7 +25,7 @@ static const char main_help[] =
 
 static const char eval_help[] =
     "Usage: lanewise eval [OPTION...] PROGRAM [INPUT...]\n"
-    "Run a program, and print its outputs or save them.\n"
+    "Run a program, and print its outputs or save them. Files may be larger than memory.\n"
     "\n"
     "Inputs:\n"
     "  x=x.npy            a file saved by NumPy; - is standard input\n"
@@ -72,7 +72,7 @@ static const char emit_help[] =
     "  --rank N            how many axes they have\n"
     "  --entry NAME        the entry point\n"
     "  --group-size N      invocations in a group; the default is 256\n"
-    "  --buffers KIND      in HLSL, structured (the default) or typed\n"
+    "  --typed-buffers     in HLSL, Buffer<float> in place of StructuredBuffer<float>\n"
     "For functions:\n"
     "  --picker NAME       add a function that picks an output by its number\n"
     "\n"

@@ -20,7 +20,6 @@ static const char *const target_names[] = {[LW_TARGET_IR] = "ir",
                                            NULL};
 static const char *const form_names[] = {
     [LW_FORM_KERNEL] = "kernel", [LW_FORM_FUNCTIONS] = "functions", NULL};
-static const char *const buffer_names[] = {"structured", "typed", NULL};
 
 typedef struct Option {
     const char *name;
@@ -35,7 +34,7 @@ static const Option known_options[] = {
     {"--form", OPTION_FORM},       {"--prefix", OPTION_PREFIX},
     {"--entry", OPTION_ENTRY},     {"--picker", OPTION_PICKER},
     {"--width", OPTION_WIDTH},     {"--group-size", OPTION_GROUP_SIZE},
-    {"--rank", OPTION_RANK},       {"--buffers", OPTION_BUFFERS},
+    {"--rank", OPTION_RANK},       {"--typed-buffers", OPTION_TYPED_BUFFERS},
     {"--strided", OPTION_STRIDED}, {"--uniform", OPTION_UNIFORM},
     {"--buffer", OPTION_BUFFER},   {"--constant", OPTION_CONSTANT},
 };
@@ -117,10 +116,6 @@ static bool set_emit_option(Options *options, const Option *option, const char *
         ok = parse_choice(option, value, form_names, &index);
         emit->form = (lw_form)index;
         break;
-    case OPTION_BUFFERS:
-        ok = parse_choice(option, value, buffer_names, &index);
-        emit->typed_buffers = (uint32_t)index;
-        break;
     case OPTION_PREFIX:
         emit->prefix = value;
         break;
@@ -185,6 +180,10 @@ static bool set_option(Options *options, const Option *option, const char *value
 /* Reads "--name=value" or "--name value", and leaves `*cursor` at the last word that it used. */
 static bool read_option(Options *options, const Option *option, char ***cursor) {
     const char *equals = strchr(**cursor, '=');
+    if (option->flag == OPTION_TYPED_BUFFERS) {
+        options->emit.typed_buffers = 1;
+        return !equals || misuse("%s takes no value", option->name);
+    }
     const char *value = equals ? equals + 1 : *++*cursor;
     if (!value || (*value == '\0' && option->flag != OPTION_PREFIX)) {
         return misuse("%s needs a value", option->name);

@@ -18,7 +18,7 @@ enum {
     OPTION_WIDTH = 1 << 10,
     OPTION_GROUP_SIZE = 1 << 11,
     OPTION_RANK = 1 << 12,
-    OPTION_BUFFERS = 1 << 13,
+    OPTION_TYPED_BUFFERS = 1 << 13,
     OPTION_STRIDED = 1 << 14,
     OPTION_UNIFORM = 1 << 15,
     OPTION_BUFFER = 1 << 16,

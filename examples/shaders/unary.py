@@ -16,7 +16,7 @@ shader = lw.compile("elu(x, alpha)").emit(
     x="float32",
     alpha="float32",
     access={"alpha": "buffer"},
-    buffers="typed",
+    typed_buffers=True,
     group_size=GROUP_SIZE,
 )
 

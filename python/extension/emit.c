@@ -9,7 +9,6 @@ static const char *const targets[] = {[LW_TARGET_IR] = "ir",
                                       NULL};
 static const char *const forms[] = {
     [LW_FORM_KERNEL] = "kernel", [LW_FORM_FUNCTIONS] = "functions", NULL};
-static const char *const buffer_kinds[] = {"structured", "typed", NULL};
 static const char *const accesses[] = {
     [LW_ACCESS_DEFAULT] = "default",   [LW_ACCESS_STRIDED] = "strided",
     [LW_ACCESS_UNIFORM] = "uniform",   [LW_ACCESS_BUFFER] = "buffer",
@@ -20,8 +19,8 @@ static const char *const argument_kinds[] = {
     [LW_ARGUMENT_OFFSET] = "offset",     [LW_ARGUMENT_STRIDE] = "stride",
     [LW_ARGUMENT_GROUPS_X] = "groups_x", [LW_ARGUMENT_ROW_LENGTH] = "row_length"};
 
-static char *option_names[] = {"form",  "buffers", "access",     "width", "prefix",
-                               "entry", "picker",  "group_size", "rank",  NULL};
+static char *option_names[] = {"form",  "typed_buffers", "access",     "width", "prefix",
+                               "entry", "picker",        "group_size", "rank",  NULL};
 
 static bool parse_width(PyObject *item, uint32_t *widths) {
     long width = PyLong_AsLong(item);
@@ -76,25 +75,23 @@ static bool parse_access(const Kernel *kernel, PyObject *choices, EmitOptions *p
 static bool parse_keywords(const Kernel *kernel, PyObject *keywords, EmitOptions *parsed) {
     lw_emit_options *options = &parsed->options;
     PyObject *form = NULL;
-    PyObject *buffers = NULL;
     PyObject *access = NULL;
     PyObject *width = NULL;
     int group_size = 0;
     int form_index = 0;
-    int buffers_index = 0;
+    int are_buffers_typed = 0;
     PyObject *nothing = PyTuple_New(0);
     bool ok = nothing &&
-              PyArg_ParseTupleAndKeywords(nothing, keywords, "|$UUO!Ozzzii:emit", option_names,
-                                          &form, &buffers, &PyDict_Type, &access, &width,
+              PyArg_ParseTupleAndKeywords(nothing, keywords, "|$UpO!Ozzzii:emit", option_names,
+                                          &form, &are_buffers_typed, &PyDict_Type, &access, &width,
                                           &options->prefix, &options->entry, &options->picker,
                                           &group_size, &options->rank) &&
               (!form || parse_choice(form, "form", forms, &form_index)) &&
-              (!buffers || parse_choice(buffers, "buffers", buffer_kinds, &buffers_index)) &&
               (!access || parse_access(kernel, access, parsed)) &&
               (!width || parse_widths(width, &options->widths));
     Py_XDECREF(nothing);
     options->form = (lw_form)form_index;
-    options->typed_buffers = (uint32_t)buffers_index;
+    options->typed_buffers = (uint32_t)are_buffers_typed;
     options->group_size = (uint32_t)group_size;
     return ok;
 }

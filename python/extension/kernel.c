@@ -254,7 +254,7 @@ static PyMethodDef methods[] = {
      "Return the kernel as text: 'wgsl', 'hlsl', 'opencl', 'c', 'ptx' or 'ir'.\n\n"
      "Each input is a dtype, which stands for an array, or a value such as a call would take.\n"
      "The first four targets take the options form, access, prefix, width, entry, group_size,\n"
-     "rank, buffers and picker. An input with one of those names goes by position."},
+     "rank, typed_buffers and picker. An input with one of those names goes by position."},
     {"interface", (PyCFunction)(void (*)(void))kernel_interface, METH_VARARGS | METH_KEYWORDS,
      "interface($self, target, /, *inputs, **options_and_inputs)\n--\n\n"
      "Return a dict that says how to bind and dispatch what emit() gives for these arguments."},

@@ -38,7 +38,7 @@ class Kernel:
         entry: str | None = None,
         group_size: int = ...,
         rank: int = ...,
-        buffers: Literal["structured", "typed"] = "structured",
+        typed_buffers: bool = False,
         picker: str | None = None,
         **named_inputs: object,
     ) -> str: ...

@@ -134,7 +134,7 @@ def test_constants_keep_their_bits(target):
 
 
 def test_hlsl_can_bind_typed_buffers():
-    text = lw.compile("elu(x, a)").emit("hlsl", X, 1.0, access={"a": "buffer"}, buffers="typed")
+    text = lw.compile("elu(x, a)").emit("hlsl", X, 1.0, access={"a": "buffer"}, typed_buffers=True)
     assert re.findall(r"^\w*Buffer<\w+>", text, re.MULTILINE) == [
         *["Buffer<float>"] * 2,
         "RWBuffer<float>",
@@ -274,7 +274,7 @@ def test_a_missing_type_is_named_with_its_source(source, dtype, message):
         ("wgsl", {"width": 40}, "from 1 to 16"),
         ("wgsl", {"group_size": -1}, "at most 1024"),
         ("wgsl", {"rank": 33}, "from 1 to 32"),
-        ("wgsl", {"buffers": "typed"}, "only HLSL"),
+        ("wgsl", {"typed_buffers": True}, "only HLSL"),
         ("wgsl", {"access": {"x": "constant"}}, "needs one value"),
         ("wgsl", {"access": {"y": "buffer"}}, "no input 'y'"),
         ("c", {"group_size": 64}, "no groups"),
@@ -303,8 +303,8 @@ def test_a_constant_that_does_not_fit_is_refused():
             {"access": {"x": "strided", "a": "buffer"}, "rank": 3, "width": 4},
         ),
         (
-            "--entry Run --group-size 64 --buffers typed",
-            {"entry": "Run", "group_size": 64, "buffers": "typed"},
+            "--entry Run --group-size 64 --typed-buffers",
+            {"entry": "Run", "group_size": 64, "typed_buffers": True},
         ),
         ("--uniform a,x --prefix=", {"access": {"x": "uniform"}, "prefix": ""}),
         (
@@ -323,6 +323,9 @@ def test_the_command_passes_each_option(words, options):
     [
         ("--strided y", "no input 'y'"),
         ("--strided x --buffer x", "again to --buffer"),
+        ("--typed-buffers", "only HLSL"),
+        ("--typed-buffers=yes", "takes no value"),
+        ("--prefix 1st", "must be a letter"),
         ("--width 4,", "from 1 to 16"),
         ("--group-size 1,2", "from 1 to 1024"),
     ],

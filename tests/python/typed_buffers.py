@@ -15,13 +15,13 @@ RUN_HLSL = os.environ.get("RUN_HLSL", Path(__file__).parents[2] / "build" / "tes
 def run_typed(source, inputs, **options):
     kernel = lw.compile(source)
     values = [inputs[name] for name in kernel.inputs]
-    call = Call(kernel.interface("hlsl", *values, buffers="typed", **options), values)
+    call = Call(kernel.interface("hlsl", *values, typed_buffers=True, **options), values)
     buffers = [pair for pair in call.pairs() if pair[0]["kind"] == "buffer"]
     registers = "b" + "".join("u" if call.is_output(argument) else "t" for argument, _ in buffers)
     memories = [uniform_bytes(call), *(memory for _, memory in buffers)]
     with tempfile.TemporaryDirectory() as folder:
         shader = Path(folder, "main.hlsl")
-        shader.write_text(kernel.emit("hlsl", *values, buffers="typed", **options))
+        shader.write_text(kernel.emit("hlsl", *values, typed_buffers=True, **options))
         files = {Path(folder, str(i)): memory for i, memory in enumerate(memories)}
         for path, memory in files.items():
             memory.tofile(path)
