@@ -74,3 +74,10 @@ def test_a_literal_power_of_another_type_is_pow(exponent, dtype):
     x = np.array([0, 1, 4, 9]).astype(dtype)
     result, expected = lw.evaluate(f"x ** {exponent}, pow(x, {exponent})", x=x)
     np.testing.assert_array_equal(result, expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("exponent", [0.5, 2.0, 3, 4])
+def test_a_strict_literal_power_has_the_bits_of_pow(exponent, dtype):
+    x = np.random.default_rng(0).uniform(0, 10, 100_000).astype(dtype)
+    np.testing.assert_array_equal(lw.evaluate(f"x ** {exponent}", x=x), lw.pow(x, exponent))
