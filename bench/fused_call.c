@@ -37,6 +37,12 @@ static void root_plain(void) {
 }
 
 static void shift_fused(void) {
+    static const lw_inner shift = {LW_INNER_ADD, 0.5, 0};
+    lw_map(x, shift, LW_OUTER_IDENTITY, out, LENGTH);
+}
+
+/* The caller may stall while it copies a struct that it has only just written. */
+static void literal_shift_fused(void) {
     lw_map(x, (lw_inner){LW_INNER_ADD, 0.5, 0}, LW_OUTER_IDENTITY, out, LENGTH);
 }
 
@@ -58,11 +64,12 @@ typedef struct Contest {
 } Contest;
 
 static const Contest contests[] = {
-    {"x + a", shift_fused, shift_plain},
-    {"a*x + b*y", sum_fused, sum_plain},
-    {"fmax(lo, fmin(hi, a*x + b))", clamp_fused, clamp_plain},
-    {"sqrt(x**2 + y**2)", root_fused, root_plain},
-    {"exp(x - y)", exp_fused, exp_plain},
+    {"`x + a`", shift_fused, shift_plain},
+    {"`x + a`, from a compound literal", literal_shift_fused, shift_plain},
+    {"`a*x + b*y`", sum_fused, sum_plain},
+    {"`fmax(lo, fmin(hi, a*x + b))`", clamp_fused, clamp_plain},
+    {"`sqrt(x**2 + y**2)`", root_fused, root_plain},
+    {"`exp(x - y)`", exp_fused, exp_plain},
 };
 
 /* A call that fails leaves the output wrong, so this finds that too. */
@@ -99,7 +106,7 @@ static void run_contest(const Contest *contest) {
         fused = fmin(fused, nanoseconds_each(contest->fused));
         plain = fmin(plain, nanoseconds_each(contest->plain));
     }
-    printf("| `%s` | %.1f | %.1f | %.2f |\n", contest->formula, fused, plain, fused / plain);
+    printf("| %s | %.1f | %.1f | %.2f |\n", contest->formula, fused, plain, fused / plain);
 }
 
 int main(void) {

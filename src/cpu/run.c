@@ -158,22 +158,28 @@ static inline void finish(const Call *call, size_t start, size_t end) {
     }
 }
 
-/* Finds how many elements precede the first at which every dense output is aligned for streaming.
- */
-static bool find_aligned_start(const Call *call, size_t *start) {
+/* Whether each dense output's element starts a cache line, or if not `wants_lines`, suits a store
+ * that bypasses the cache. */
+static bool is_aligned_at(const Call *call, size_t index, bool wants_lines) {
     const CpuKernel *kernel = call->kernel;
-    for (*start = 0; *start < CACHE_LINE; ++*start) {
-        uintptr_t misalignment = 0;
-        for (size_t i = kernel->input_stream_count; i < kernel->stream_count; i++) {
-            if (kernel->streams[i].is_strided) {
-                continue;
-            }
-            size_t size = kernel->lanes * kernel->streams[i].size;
-            size_t alignment =
-                size < kernel->target->vector_size ? size : kernel->target->vector_size;
-            misalignment |= (uintptr_t)element(call, kernel->streams[i], *start) & (alignment - 1);
+    size_t vector_size = kernel->target->vector_size;
+    for (size_t i = kernel->input_stream_count; i < kernel->stream_count; i++) {
+        Stream stream = kernel->streams[i];
+        size_t span = kernel->lanes * stream.size;
+        size_t alignment = wants_lines ? CACHE_LINE : span < vector_size ? span : vector_size;
+        if (!stream.is_strided &&
+            ((uintptr_t)element(call, stream, index) & (alignment - 1)) != 0) {
+            return false;
         }
-        if (misalignment == 0) {
+    }
+    return true;
+}
+
+/* A head shorter than a vector would need copies, so it takes in the next aligned stretch. */
+static bool find_aligned_start(const Call *call, bool wants_lines, size_t *start) {
+    for (size_t index = 0; index < CACHE_LINE; index++) {
+        if (is_aligned_at(call, index, wants_lines)) {
+            *start = index > 0 && index < call->kernel->lanes ? index + CACHE_LINE : index;
             return true;
         }
     }
@@ -187,7 +193,9 @@ static bool is_long(size_t count, CpuStores stores) {
 /* Starts a long row with a head that aligns its outputs, and gives where the rest starts. */
 static size_t start_long_row(const Call *call, size_t count, CpuStores stores) {
     size_t start = 0;
-    if (!call->kernel->target || !find_aligned_start(call, &start)) {
+    /* A line that gets both kinds of store is slow, so whole lines come first. */
+    if (!call->kernel->target ||
+        !(find_aligned_start(call, true, &start) || find_aligned_start(call, false, &start))) {
         return 0;
     }
     finish(call, 0, start);

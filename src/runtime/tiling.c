@@ -11,7 +11,10 @@ enum {
     CHEAP_ROW_BYTES = 256, /* if less than this must be staged anew for each row */
     SMALL_PLANE = 64,      /* up to this, a whole plane serves as a row */
 
-    STAGING_BYTES = 8192, /* all of a tile's buffers, which stay in the first-level cache */
+    /* All of a tile's buffers. They stay in the first-level cache, unless the arrays are so large
+     * that long runs matter more. */
+    STAGING_BYTES = 8 << 10,
+    LARGE_STAGING_BYTES = 32 << 10,
     SMALLEST_TILE = 256,
     WHOLE_VECTORS = 32, /* a multiple of this leaves the kernel no tail, which is slower */
 
@@ -24,19 +27,19 @@ enum {
     TRANSPOSED_LINE_BYTES = 24 << 10, /* most of the first-level cache */
     CACHE_LINE = 64,
 
-    STREAMED_RUN = 1024 /* a shorter run of streamed stores does not repay its fence */
+    STREAMED_RUN = 1024 /* a shorter run of streamed stores does not repay its head and its fence */
 };
 
 /* Rates for data that is in the cache: guessing low only delays the second thread. */
 static const double nanoseconds_per_byte = 0.0125;
 static const double nanoseconds_to_move = 0.15; /* an element that is strided or staged */
-/* Twice the share at which a thread that is awake starts to help. The pool decides on waking one.
- */
-enum { NANOSECONDS_PER_THREAD = 10000 };
-/* A tenth of this is slower for light kernels, and four times this leaves threads idle. */
-static const int64_t nanoseconds_per_chunk = 4000;
 
-static bool needs_staging(const Loop *loop, const LoopOperand *operand, int first_axis) {
+enum {
+    NANOSECONDS_PER_THREAD = 10000, /* twice the share from which one that is awake helps */
+    NANOSECONDS_PER_CHUNK = 4000    /* an eighth of this is slower, and so is four times as much */
+};
+
+static bool is_scattered(const Loop *loop, const LoopOperand *operand, int first_axis) {
     return !lw_is_dense_from(loop, operand, first_axis) &&
            !lw_is_uniform_from(loop, operand, first_axis);
 }
@@ -51,7 +54,7 @@ static bool has_short_rows(const Loop *loop) {
     int64_t bytes = 0;
     for (size_t i = 0; i < loop->operand_count; i++) {
         const LoopOperand *operand = &loop->operands[i];
-        if (operand->strides[row_axis] != 0 && needs_staging(loop, operand, row_axis)) {
+        if (operand->strides[row_axis] != 0 && is_scattered(loop, operand, row_axis)) {
             bytes += columns * operand->size;
         }
     }
@@ -163,7 +166,7 @@ static void classify_operands(Sweep *sweep, bool has_kernel) {
     size_t strided_count = 0;
     for (size_t i = 0; i < loop->operand_count; i++) {
         const LoopOperand *operand = &loop->operands[i];
-        if (!needs_staging(loop, operand, first_axis)) {
+        if (!is_scattered(loop, operand, first_axis)) {
             continue;
         }
         if (has_kernel && is_better_strided(sweep, operand) &&
@@ -196,18 +199,18 @@ static int64_t elements_in(int64_t bytes, int64_t element_bytes) {
 
 static void choose_tile(Sweep *sweep, int64_t staged_bytes) {
     int64_t transposed_size = sweep->is_flat ? 0 : face_transposed_operand(sweep);
+    bool is_large = staged_bytes != 0 && outgrows_cache(bytes_touched(&sweep->loop));
     if (staged_bytes == 0) {
         sweep->tile_rows = sweep->rows;
         sweep->tile_columns = sweep->columns;
     } else if (transposed_size != 0) {
-        int64_t lines =
-            outgrows_cache(bytes_touched(&sweep->loop)) ? LINES_FROM_MEMORY : LINES_FROM_CACHE;
+        int64_t lines = is_large ? LINES_FROM_MEMORY : LINES_FROM_CACHE;
         int64_t rows = lines * CACHE_LINE / transposed_size;
         sweep->tile_rows = lw_min(sweep->rows, rows);
         sweep->tile_columns =
             lw_min(sweep->columns, elements_in(TRANSPOSED_STAGING_BYTES / rows, staged_bytes));
     } else {
-        int64_t length = elements_in(STAGING_BYTES, staged_bytes);
+        int64_t length = elements_in(is_large ? LARGE_STAGING_BYTES : STAGING_BYTES, staged_bytes);
         sweep->tile_columns = lw_min(sweep->columns, length);
         sweep->tile_rows = lw_min(sweep->rows, in_whole_vectors(length / sweep->tile_columns));
     }
@@ -303,9 +306,9 @@ static void choose_threads(Sweep *sweep, double cost) {
     double each = sweep_element_nanoseconds(sweep, cost);
     sweep->nanoseconds = total_nanoseconds(each, sweep->loop.length);
     sweep->threads = lw_threads_for(sweep->nanoseconds);
-    if (sweep->nanoseconds >= nanoseconds_per_chunk) {
+    if (sweep->nanoseconds >= NANOSECONDS_PER_CHUNK) {
         int64_t step = chunk_step(sweep);
-        sweep->chunk = ((int64_t)((double)nanoseconds_per_chunk / each) / step + 1) * step;
+        sweep->chunk = ((int64_t)(NANOSECONDS_PER_CHUNK / each) / step + 1) * step;
     }
 }
 
