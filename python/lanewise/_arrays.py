@@ -17,16 +17,18 @@ __all__ = ["adapt_input", "adapt_output", "numpy_dtype", "torch_shortcut"]
 
 def adapt_input(value: Any, name: str) -> tuple[object, Kind | None]:
     _refuse_wrapped(value, name)
-    if kind := _kind_of(value):
+    if kind := kind_of(value):
         return kind.export(value, name), kind
     if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
         return export_dlpack(value, name), None
+    if value is None:
+        raise TypeError(f"{name!r} is None, where an array or a number is needed")
     return np.asarray(value), None
 
 
 def adapt_output(value: Any, name: str) -> tuple[object, Kind | None]:
     _refuse_wrapped(value, name)
-    if kind := _kind_of(value):
+    if kind := kind_of(value):
         return kind.export_output(value), kind
     if isinstance(value, np.ndarray):
         return np.asarray(value), None
@@ -42,7 +44,7 @@ def torch_shortcut() -> tuple[object, ...] | None:
     return None if api is None else (tensor, api, TORCH, TORCH.module.empty_like)
 
 
-def _kind_of(value: object) -> Kind | None:
+def kind_of(value: object) -> Kind | None:
     return next((k for k in KINDS if is_instance(value, k.module_name, k.class_name)), None)
 
 

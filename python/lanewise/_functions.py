@@ -70,9 +70,9 @@ def make_wrapper(name: str) -> Wrapper:
         try:
             signature.bind(*range(count), **dict.fromkeys(keywords))
         except TypeError as error:
-            hint = (
-                f"; {name}imum compares two arrays" if name in ("max", "min") and count > 1 else ""
-            )
+            hint = "; axis goes by name" if constants and count > 1 else ""
+            if hint and name in ("max", "min"):
+                hint += f", and {name}imum compares two arrays"
             raise TypeError(f"{name}({function.parameters}): {error}{hint}") from None
         # An argument that the caller leaves out is left out here, so that it stays a constant.
         arguments = [p.name for p in parameters[:count]] + [f"{key}={key}" for key in keywords]

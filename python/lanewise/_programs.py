@@ -1,13 +1,20 @@
 """Compiling and evaluating program text."""
 
 import functools
-from collections.abc import Mapping
-from typing import Any, Literal
+from collections.abc import Iterable
+from typing import Any, Literal, Protocol
 
 from ._core import Kernel
 
 Mode = Literal["strict", "fast"]
 Device = str  # "cpu", "cuda", "opencl" or "webgpu", with an optional index: "opencl:1"
+
+
+class Inputs(Protocol):
+    """A mapping, or something like one, such as a DataFrame."""
+
+    def keys(self) -> Iterable[object]: ...
+    def __getitem__(self, name: str, /) -> object: ...
 
 
 def compile(source: str, /, *, mode: Mode = "strict", device: Device = "cpu") -> Kernel:
@@ -22,7 +29,7 @@ def cached_kernel(source: str, mode: Mode, device: Device) -> Kernel:
 
 def evaluate(
     source: str,
-    mapping: Mapping[str, object] | None = None,
+    mapping: Inputs | None = None,
     /,
     *,
     out: object = None,
@@ -37,8 +44,12 @@ def evaluate(
     """
     kernel = cached_kernel(source, mode, device)
     if mapping is None:
+        if not inputs and kernel.inputs:
+            raise TypeError(
+                f"the inputs {kernel.inputs} are missing; pass them by name, or locals()"
+            )
         return kernel(out=out, **inputs)
-    if not isinstance(mapping, Mapping):
+    if not hasattr(mapping, "keys"):
         raise TypeError(
             f"evaluate() takes its inputs by name or in a mapping, not as {type(mapping).__name__}"
         )
@@ -47,7 +58,7 @@ def evaluate(
     return kernel(*values, out=out, **inputs)
 
 
-def _take_input(name: str, keywords: dict[str, object], mapping: Mapping[str, object]) -> object:
+def _take_input(name: str, keywords: dict[str, object], mapping: Inputs) -> object:
     if name in keywords:
         return keywords.pop(name)
     try:

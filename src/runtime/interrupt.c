@@ -16,7 +16,8 @@ enum {
 typedef struct Watch {
     int (*should_stop)(void *context);
     void *context;
-    int64_t asked; /* when that last was; 0 until the clock is first read */
+    int64_t asked;     /* when that last was; 0 until the clock is first read */
+    int64_t unclocked; /* the guessed time of the short ranges since it was last read */
     bool has_stopped;
 } Watch;
 
@@ -42,6 +43,11 @@ static void run_watched(Watch *watch, SliceTask *task, void *argument, int64_t l
     }
 }
 
+static int64_t first_slice(int64_t length, int64_t unit, int64_t nanoseconds) {
+    int64_t slices = nanoseconds / FIRST_SLICE_NANOSECONDS + 1;
+    return slices == 1 ? length : (length / slices / unit + 1) * unit;
+}
+
 void lw_run_in_slices(SliceTask *task, void *argument, int64_t length, int64_t unit,
                       int64_t nanoseconds) {
     Watch *watch = current;
@@ -50,11 +56,14 @@ void lw_run_in_slices(SliceTask *task, void *argument, int64_t length, int64_t u
     }
     /* The host's scheduler or should_stop may make other calls on this thread. */
     current = NULL;
-    if (watch && nanoseconds > FIRST_SLICE_NANOSECONDS) {
-        int64_t slice = length / (nanoseconds / FIRST_SLICE_NANOSECONDS + 1);
-        run_watched(watch, task, argument, length, (slice / unit + 1) * unit);
-    } else {
+    if (!watch) {
         task(argument, 0, length);
+    } else if (nanoseconds < FIRST_SLICE_NANOSECONDS - watch->unclocked) {
+        watch->unclocked += nanoseconds;
+        task(argument, 0, length);
+    } else {
+        watch->unclocked = 0;
+        run_watched(watch, task, argument, length, first_slice(length, unit, nanoseconds));
     }
     current = watch;
 }

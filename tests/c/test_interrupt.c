@@ -65,6 +65,22 @@ static void a_long_call_stops_when_the_host_says_so(void **state) {
     }
 }
 
+/* An output that overlaps a shifted view of itself is computed in many short passes. */
+static void short_passes_add_up(void **state) {
+    (void)state;
+    assert_ok(lw_set_threads(1));
+    lw_kernel *kernel = kernel_for("def f(x): return cos(cos(cos(cos(x)))); f(f(f(f(x))))");
+    int64_t length = (int64_t)LONG * 16;
+    double *x = calloc((size_t)length + 1, sizeof *x);
+    lw_array input = DENSE(x, LW_FLOAT64, length);
+    lw_array output = DENSE(x + 1, LW_FLOAT64, length);
+    lw_status status =
+        lw_run_interruptible(kernel, &input, 1, &output, 1, count_and_stop, &(Host){0});
+    assert_refused(status, LW_ERROR_INTERRUPTED, "stopped");
+    free(x);
+    lw_kernel_free(kernel);
+}
+
 static void slices_cover_each_element_once(void **state) {
     (void)state;
     for (int threads = 1; threads <= 3; threads += 2) {
@@ -83,6 +99,7 @@ static void a_short_call_never_asks(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_long_call_stops_when_the_host_says_so),
+        cmocka_unit_test(short_passes_add_up),
         cmocka_unit_test(slices_cover_each_element_once),
         cmocka_unit_test(a_short_call_never_asks),
     };

@@ -124,7 +124,8 @@ def test_subclasses_are_read_and_written(tmp_path):
 @pytest.mark.parametrize(
     ("y", "error", "message"),
     [
-        (None, TypeError, "'y' has dtype object"),
+        (None, TypeError, "'y' is None"),
+        (object(), TypeError, "'y' has dtype object"),
         ("1.5", TypeError, "'y' has dtype <U3"),
         (np.zeros(6, "M8[s]"), TypeError, "'y' has dtype datetime64"),
         (np.zeros(6, "m8[s]"), TypeError, "'y' has dtype timedelta64"),

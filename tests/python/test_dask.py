@@ -16,6 +16,7 @@ from dask.distributed import Client, LocalCluster
 import lanewise as lw
 import random_programs
 import random_reductions
+from lanewise._functions import library
 from random_arrays import BFLOAT16, assert_same_bits
 from test_random_programs import ROUNDS
 
@@ -110,6 +111,15 @@ def test_infinities_and_unlike_shapes(source):
         assert_same_bits(ours, theirs)
 
 
+@pytest.mark.parametrize("name", [name for name, function in library().items() if function.reduces])
+def test_every_reduction_works_across_chunks(name):
+    function = getattr(lw, name)
+    others = [X[0], X[1]][: {"layer_norm": 2, "rms_norm": 1}.get(name, 0)]
+    x = 1 + X.astype(float) / 8
+    actual = function(da.from_array(x, (5, 16)), *others).compute()
+    np.testing.assert_allclose(actual, function(x, *others), rtol=1e-11, strict=True)
+
+
 def test_whole_rows_give_the_bits_of_one_machine_in_one_pass():
     kernel = lw.compile("layer_norm(softmax(x * 2), w, 1) - mean(x, axis=1, keepdims=True)")
     rows = da.from_array(X, (5, -1))
@@ -157,6 +167,12 @@ def test_names_depend_on_the_work_alone():
     others += [name(a=a) for a in (2, 1.0, True, np.float64(1), np.float32(1))]
     assert name() == name()
     assert len({name(), *others}) == len(others) + 1
+
+
+def test_empty_arrays():
+    results = evaluate_lazily("softmax(x, axis=None), sum(x, axis=0)", {"x": LAZY[:0]})
+    assert_same_bits(results[0], X[:0])
+    assert_same_bits(results[1], X[:0].sum(axis=0))
 
 
 def test_masked_chunks_keep_their_mask():

@@ -413,6 +413,17 @@ def test_a_negative_integer_power_is_refused_as_in_numpy():
         fused(BYTES, -3)
 
 
+def test_arrays_with_arithmetic_of_their_own_are_refused():
+    class Metres(np.ndarray):
+        def __array_ufunc__(self, *args, **kwargs):
+            return NotImplemented
+
+    with pytest.raises(TypeError, match="'x' is a Metres"):
+        lw.fuse(lambda x: x * x)(X.view(Metres))
+    with pytest.raises(TypeError, match="is a matrix"):
+        lw.fuse(lambda x: x * GRID.view(np.matrix))(GRID)
+
+
 def test_a_tracer_that_escapes_is_refused():
     kept = []
     lw.fuse(lambda x: kept.append(x) or x)(X)

@@ -81,6 +81,10 @@ def test_pandas_outputs_have_their_own_inputs_labels():
     assert_same_pandas(lw.negative(COLUMN.astype("Sparse[float]")), -COLUMN)
 
 
+def test_a_frame_serves_as_the_mapping():
+    assert_same_pandas(lw.evaluate("a * b + k", FRAME, k=1), FRAME.a * FRAME.b + 1)
+
+
 def test_pandas_reductions():
     assert_same_pandas(lw.sum(FRAME, axis=0), FRAME.sum(axis=0))
     assert_same_pandas(lw.max(FRAME, axis=-1), FRAME.max(axis=1))
@@ -111,6 +115,7 @@ def test_pandas_inputs_may_have_a_plain_out():
         (lambda: KERNEL(MIXED, np.ones(4)), ValueError, "3 columns"),
         (lambda: lw.evaluate("x - mean(x, axis=1)", x=FRAME), ValueError, "keepdims=True"),
         (lambda: lw.sum(MIXED, axis=1), TypeError, "astype"),
+        (lambda: lw.fuse(lambda x: x - x.mean())(FRAME), TypeError, "needs an axis"),
         (lambda: lw.sum(NULLABLE), ValueError, "missing"),
         (lambda: KERNEL(NULLABLE, 1j), TypeError, "no nullable kind"),
         (lambda: KERNEL(FRAME.assign(c="text"), 2), TypeError, "column 'c' of 'x' has dtype"),

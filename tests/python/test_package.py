@@ -124,6 +124,8 @@ KERNEL = lw.compile("x + y")
         (lambda: lw.compile(b"x"), TypeError, "must be str"),
         (lambda: lw.compile("x", mode="quick"), ValueError, "'strict' or 'fast', not 'quick'"),
         (lambda: lw.compile("x", device="gpu"), ValueError, "opencl or webgpu"),
+        (lambda: lw.evaluate("x + y"), TypeError, r"\('x', 'y'\) are missing.*locals"),
+        (lambda: lw.sum(X, 0), TypeError, "axis goes by name"),
         (lambda: lw.evaluate("x", X), TypeError, "by name or in a mapping"),
         (lambda: lw.evaluate("x + y", {"x": X}), TypeError, "'y' is missing"),
         (lambda: lw.evaluate("x", x=X, mdoe="fast"), TypeError, "no input 'mdoe'"),
@@ -181,6 +183,12 @@ def test_every_function_and_alias_has_a_wrapper():
         inputs = {p: np.arange(i, i + 5).astype(dtype) for i, p in enumerate(required)}
         expected = lw.evaluate(f"{function.name}({', '.join(required)})", inputs)
         assert_same_bits(wrapper(*inputs.values()), expected, name)
+
+
+def test_the_package_shows_only_its_public_names():
+    others = {"Kernel", "compile", "devices", "evaluate", "fuse", "set_threads"}
+    assert set(dir(lw)) == {*others, "__version__", *library()}
+    assert {name for name in vars(lw) if not name.startswith("_")} <= {"onnx", *dir(lw)}
 
 
 def test_a_star_import_keeps_pythons_arithmetic():

@@ -87,3 +87,11 @@ def test_a_tensor_that_requires_a_gradient_is_refused():
 def test_refused_tensors(x, message):
     with pytest.raises(TypeError, match=message):
         lw.relu(x)
+
+
+def test_a_fused_function_takes_tensors_but_not_torchs_functions():
+    x = torch.linspace(-1, 1, 5, dtype=torch.float16)
+    result = lw.fuse(lambda t: np.abs(t * np.float64(2)).astype(t.dtype) + t.shape[0])(x)
+    assert torch.equal(result, (x * 2).abs() + 5)
+    with pytest.raises(TypeError, match="Tensor"):
+        lw.fuse(lambda t: torch.exp(t))(x)

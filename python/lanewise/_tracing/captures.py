@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from .._core import Kernel
+from .._programs import compile, evaluate
 
 Watch = tuple[Callable[[], object], object]
 """Reads a variable, which must still hold this very object."""
@@ -25,14 +26,18 @@ _NUMPY_TYPES = (np.number, np.bool_, np.dtype, np.ufunc, type(np.where))
 _FIXED_MODULES = ("numpy", "math", "cmath", "operator", "lanewise")
 _PURE_MODULES = ("math", "cmath", "_operator", "lanewise")
 
-_PURE_BUILTINS = """abs all any bool complex dict divmod enumerate filter float int isinstance len
-    list map max min pow range reversed round set sorted str sum tuple zip"""
+_PURE_BUILTINS = """abs all any bool complex dict divmod enumerate filter float hasattr int
+    isinstance len list map max min pow range reversed round set sorted str sum tuple zip"""
 _PURE_IN_NUMPY = "arange array asarray dtype errstate finfo full iinfo isscalar ndarray ones zeros"
 _PURE = [
     *(getattr(builtins, name) for name in _PURE_BUILTINS.split()),
     *(getattr(np, name) for name in _PURE_IN_NUMPY.split()),
     functools.reduce,
+    compile,
+    evaluate,
 ]
+
+_UNFOLLOWED = ("IMPORT_NAME", "LOAD_BUILD_CLASS", "STORE_GLOBAL", "STORE_ATTR")
 
 _MISSING = object()
 
@@ -111,16 +116,16 @@ class Captures:
 
 @functools.lru_cache(maxsize=256)
 def _chains_of(code: CodeType) -> list[tuple[bool, tuple[str, ...]]] | None:
-    """Each `a.b.c` that it reads, and whether `a` is global. None if it imports or assigns one."""
+    """Each `a.b.c` that it reads, and whether `a` is global. None if that is not all it does."""
     chains: list[tuple[bool, tuple[str, ...]]] = []
     is_open = False
     for step in _instructions(code):
         is_nonlocal = step.opname == "STORE_DEREF" and step.argval in code.co_freevars
-        if is_nonlocal or step.opname in ("IMPORT_NAME", "STORE_GLOBAL", "STORE_ATTR"):
+        if is_nonlocal or step.opname in _UNFOLLOWED:
             return None
         if is_open and step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
             chains[-1] = (chains[-1][0], (*chains[-1][1], step.argval))
-        elif is_open := step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF"):
+        elif is_open := step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
             chains.append((step.opname != "LOAD_DEREF", (step.argval,)))
     return list(dict.fromkeys(chains))
 

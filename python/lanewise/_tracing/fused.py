@@ -8,8 +8,6 @@ from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType
 from typing import Any, overload
 
-import numpy as np
-
 from .. import _pickling
 from .._core import Dispatcher
 from .._programs import Device, Mode, cached_kernel
@@ -94,17 +92,16 @@ class Fused(Dispatcher):
 
 
 def _parameters_of(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    if isinstance(function, np.ufunc):
+    try:
+        return dict(inspect.signature(function).parameters)
+    except ValueError:  # It is written in C.
         return {}
-    return dict(inspect.signature(function).parameters)
 
 
 def _stand_in(recording: Recording, slot: int, name: str) -> object:
     value = recording.values[slot]
     if is_number(value) and type(value) is not bool:
         return Scalar(recording, slot, name)
-    if isinstance(value, np.matrix):
-        raise TypeError(f"{name!r} is a matrix, whose operators are not element-wise")
     if is_array_like(value):
         return Array(recording, recording.add_input(slot, name), type(value))
     if type(value) in (tuple, list) and value and all(map(is_array_like, value)):

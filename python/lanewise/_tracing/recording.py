@@ -11,11 +11,12 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from .. import _graph
+from .._arrays import kind_of
 from .._core import Kernel, dtype_names
 from .._graph import Node
 from .._kinds import numpy_dtype
 from .._programs import Device, Mode, cached_kernel
-from .._wrapped import is_instance
+from .._wrapped import is_instance, layers_of
 from .captures import Captures, Watch
 
 _SAMPLED_ELEMENTS = 1024
@@ -78,6 +79,13 @@ def _as_numpy_dtype(dtype: Any) -> Any:
     return dtype if isinstance(dtype, np.dtype) else numpy_dtype(str(dtype).removeprefix("torch."))
 
 
+def _has_own_arithmetic(value: object) -> bool:
+    """As an array with units has."""
+    usual = np.ndarray.__array_ufunc__
+    is_special = getattr(type(value), "__array_ufunc__", usual) not in (usual, None)
+    return type(value) is np.matrix or (is_special and not (layers_of(value) or kind_of(value)))
+
+
 def _sample(array: Any) -> bytes:
     return bytes(array.flat[:: array.size // _SAMPLED_ELEMENTS | 1].tobytes())
 
@@ -101,6 +109,10 @@ class Recording:
         """The function cannot get round this by catching it: it would not have had it to catch."""
         self.refusal = TypeError(message)
         raise self.refusal
+
+    @property
+    def has_frame(self) -> bool:
+        return any(is_instance(value, "pandas", "DataFrame") for value in self.values)
 
     # ---- Slots ----
 
@@ -127,6 +139,9 @@ class Recording:
     # ---- Nodes ----
 
     def add_input(self, slot: int, name: str) -> Node:
+        if _has_own_arithmetic(self.values[slot]):
+            kind = type(self.values[slot]).__name__
+            self.refuse(f"{name!r} is a {kind}, whose arithmetic is its own; pass a plain array")
         node = Node(name, is_weak=type(self.values[slot]) in (bool, int, float, complex))
         self._slots[node] = slot
         return node

@@ -29,8 +29,11 @@ class Tracer:
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """So isinstance answers as it would for the real value."""
-        return self._kind
+        """isinstance sees a number's own type, and any array as NumPy's.
+
+        PyTorch's C++ would believe a claim to be a tensor, and crash.
+        """
+        return self._kind if type(self) is Scalar else np.ndarray
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *values: Any, **options: Any) -> Any:
         name = ufunc.__name__
@@ -118,6 +121,12 @@ class Array(Tracer):
         is_square = Operands(self._recording).ask_scalar(exponent, _is_two)
         return np.square(self) if is_square else np.power(self, exponent)
 
+    def _call_method(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        has_axis = bool(args) or "axis" in kwargs
+        if name in operations.REDUCTIONS and not has_axis and self._recording.has_frame:
+            self._recording.refuse(f".{name}() needs an axis: pandas' default is not NumPy's")
+        return Operands(self._recording).apply(getattr(np, name), (self, *args), kwargs)
+
     def __len__(self) -> int:
         return len(np.broadcast_to(0, self.shape))
 
@@ -138,10 +147,7 @@ class Array(Tracer):
 
     def __getattr__(self, name: str) -> Any:
         if name in ("clip", "astype", "round", "copy", *operations.REDUCTIONS):
-            function = getattr(np, name)
-            return lambda *args, **kwargs: Operands(self._recording).apply(
-                function, (self, *args), kwargs
-            )
+            return functools.partial(self._call_method, name)
         if not name.startswith("_") and hasattr(self._kind, name):
             self._recording.refuse(f"an array's .{name} cannot be traced")
         raise AttributeError(f"a traced array has no attribute {name!r}")
@@ -152,7 +158,10 @@ class Operands:
 
     def __init__(self, recording: Recording) -> None:
         if not recording.is_open:
-            raise TypeError("a traced value is used after its fused function has returned")
+            raise TypeError(
+                "a traced value is used after its fused function has returned; a variable or "
+                "another library's array has kept it"
+            )
         self.recording = recording
         self._gives_view = False
 
@@ -336,11 +345,11 @@ _TEXT_AND_HASH: dict[str, Callable[..., Any]] = {
 }
 
 _UNTRACEABLE = {
-    "getitem": "indexing an array",
+    "getitem": "indexing an array (for a reduction's axis, see keepdims)",
     "setitem": "assigning to part of an array (see np.where)",
     "iter": "looping over an array",
     "contains": "searching an array",
-    "array": "converting an array, as np.asarray does,",
+    "array": "converting an array with np.asarray or a type's name (see .astype)",
     **dict.fromkeys(_CONVERSIONS, "making a Python number of an array, as the math module does,"),
 }
 

@@ -49,7 +49,9 @@ def _admit(name: str, value: Any) -> Any:
     if math.isnan(value.size):
         raise ValueError(f"{name!r} has chunks of unknown size; call its .compute_chunk_sizes()")
     # max has no answer for an empty chunk.
-    return _rechunk(value, [tuple(filter(None, own)) or (0,) for own in value.chunks])
+    if value.size == 0:
+        return _rechunk(value, [(length,) for length in value.shape])
+    return _rechunk(value, [tuple(filter(None, own)) for own in value.chunks])
 
 
 def _is_array(value: object) -> bool:
