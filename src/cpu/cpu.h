@@ -53,9 +53,10 @@ typedef struct CpuStrided {
 void lw_cpu_run(CpuKernel *kernel, void *const *operands, size_t count, void *scratch,
                 CpuStores stores);
 
-/* An operand, or a strided one's data, and its step from one row to the next. */
+/* An operand, or a strided one's data, which lies at `first` for the first row. */
 typedef struct CpuMover {
     void **pointer;
+    char *first;
     int64_t row_stride;
 } CpuMover;
 
@@ -65,7 +66,7 @@ typedef struct CpuRows {
     size_t mover_count;
 } CpuRows;
 
-/* lw_cpu_run for each of at least one row. It leaves the movers pointing at the last. */
+/* lw_cpu_run for each row, once the movers have set their pointers for it. */
 void lw_cpu_run_rows(CpuKernel *kernel, void *const *operands, const CpuRows *rows, void *scratch,
                      CpuStores stores);
 

@@ -238,14 +238,15 @@ void lw_cpu_run_rows(CpuKernel *kernel, void *const *operands, const CpuRows *ro
     const Call call = {kernel, operands, scratch};
     size_t length = rows->length;
     LoopFunction *first = first_loop(kernel, length, stores);
-    for (size_t left = rows->count; left > 0; left--) {
+    const CpuMover *movers = rows->movers;
+    const CpuMover *end = movers + rows->mover_count;
+    for (int64_t row = 0, count = (int64_t)rows->count; row < count; row++) {
+        for (const CpuMover *mover = movers; mover < end; mover++) {
+            *mover->pointer = mover->first + row * mover->row_stride;
+        }
         size_t start = first ? first(operands, scratch, 0, length) : 0;
         if (start < length) {
             run_rest(&call, start, length, stores);
-        }
-        for (size_t i = 0; left > 1 && i < rows->mover_count; i++) {
-            const CpuMover *mover = &rows->movers[i];
-            *mover->pointer = (char *)*mover->pointer + mover->row_stride;
         }
     }
 }
