@@ -2,13 +2,14 @@
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 VENV := .venv
 PYTHON := $(VENV)/bin/python
+PACKAGES := $(CURDIR)/$(VENV)/lib/*/site-packages
 MAKEFLAGS += --no-print-directory
 C_FILES = $(shell git ls-files '*.c' '*.h')
 
 # The tests assemble PTX, with the wheel's ptxas if the CUDA toolkit's is not installed.
-export PTXAS = $(shell command -v ptxas || echo $(CURDIR)/$(VENV)/lib/*/site-packages/nvidia/cuda_nvcc/bin/ptxas)
+export PTXAS = $(shell command -v ptxas || echo $(PACKAGES)/nvidia/cuda_nvcc/bin/ptxas)
 # They run WGSL with the wgpu wheel's library, unless this names another.
-export LANEWISE_WGPU ?= $(shell echo $(CURDIR)/$(VENV)/lib/*/site-packages/wgpu/resources/libwgpu_native-release.so)
+export LANEWISE_WGPU ?= $(shell ls $(PACKAGES)/wgpu/resources/libwgpu_native-release.so 2>/dev/null)
 
 .PHONY: demo test lint sanitize sanitize-threads fuzz accuracy coefficients reference bench clean test-tools test-build package
 .PHONY: test-packages test-aarch64 test-nehalem test-avx512 test-windows test-tint

@@ -63,12 +63,12 @@ static bool are_mostly_fortran(const Stored *arrays, size_t count) {
 }
 
 /* Going against a large file's order would take a fault for each element. */
-static bool prepare_inputs(Stored *inputs, size_t count, bool is_bounded) {
+static bool prepare_inputs(Stored *inputs, size_t count, bool is_large) {
     bool is_usual_fortran = are_mostly_fortran(inputs, count);
     bool ok = true;
     for (Stored *input = inputs; ok && input < inputs + count; input++) {
         bool is_fortran = is_only_fortran(&input->layout);
-        bool is_contrary = is_bounded && input->file && count_long_axes(&input->layout) > 1 &&
+        bool is_contrary = is_large && input->file && count_long_axes(&input->layout) > 1 &&
                            is_fortran != is_usual_fortran;
         if (input->is_swapped || is_contrary) {
             ok = replace_by_copy(input, is_contrary ? is_usual_fortran : is_fortran);
@@ -105,15 +105,14 @@ static int report_progress(void *unused) {
     return 0;
 }
 
-static bool run_mapped(lw_kernel *kernel, const lw_array *views, bool is_bounded) {
+static bool run_mapped(lw_kernel *kernel, const lw_array *views, bool is_large) {
     size_t count = lw_input_count(kernel);
-    if (is_bounded) {
+    if (is_large) {
         report_progress(NULL);
     }
     is_running = true;
-    lw_status status =
-        lw_run_interruptible(kernel, views, count, views + count, lw_output_count(kernel),
-                             is_bounded ? report_progress : NULL, NULL);
+    lw_status status = lw_run_interruptible(kernel, views, count, views + count,
+                                            lw_output_count(kernel), report_progress, NULL);
     is_running = false;
     return check(status);
 }
@@ -122,14 +121,13 @@ bool run_whole(lw_kernel *kernel, lw_device device, Stored *inputs, const Stored
     size_t input_count = lw_input_count(kernel);
     size_t output_count = lw_output_count(kernel);
     double bytes = total_bytes(inputs, input_count) + total_bytes(outputs, output_count);
-    /* A driver may read pages in ways that raise no fault. */
-    bool is_bounded = device == LW_CPU && bytes > WINDOW_BYTES;
-    start_window(is_bounded);
+    start_window(device == LW_CPU); /* A driver may read pages in ways that raise no fault. */
+    bool is_large = device == LW_CPU && bytes > WINDOW_BYTES;
     lw_array views[LW_MAX_OPERANDS] = {0};
-    bool ok = prepare_inputs(inputs, input_count, is_bounded) &&
+    bool ok = prepare_inputs(inputs, input_count, is_large) &&
               map_all(inputs, input_count, false, views) &&
               map_all(outputs, output_count, true, views + input_count) &&
-              run_mapped(kernel, views, is_bounded);
+              run_mapped(kernel, views, is_large);
     for (size_t i = 0; i < input_count + output_count; i++) {
         unmap_stored(views[i].data);
     }

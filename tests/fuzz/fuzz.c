@@ -7,11 +7,9 @@
 #include "base/dtype.h"
 #include "random_ir.h"
 
-void require(bool holds, const char *claim, const char *details) {
-    if (!holds) {
-        fprintf(stderr, "It is not true that %s:\n%s\n", claim, details);
-        abort();
-    }
+void report_finding(const char *claim, const char *details) {
+    fprintf(stderr, "It is not true that %s:\n%s\n", claim, details);
+    abort();
 }
 
 bool is_accepted(lw_status status) {

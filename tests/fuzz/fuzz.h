@@ -10,8 +10,13 @@
 /* Each target defines this, and libFuzzer or replay.c calls it. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-/* Ends the process with a finding, unless the claim holds. */
-void require(bool holds, const char *claim, const char *details);
+_Noreturn void report_finding(const char *claim, const char *details);
+
+static inline void require(bool holds, const char *claim, const char *details) {
+    if (!holds) {
+        report_finding(claim, details);
+    }
+}
 
 /* Whether a call succeeded. A refusal needs a message, and small inputs never exhaust memory. */
 bool is_accepted(lw_status status);

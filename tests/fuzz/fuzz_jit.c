@@ -143,7 +143,7 @@ static void compare_output(const Trial *trial, int index) {
             describe_operands(trial);
             fprintf(stderr, "mode %d: operand %d differs at %lld\n", (int)trial->options.mode,
                     index, (long long)i);
-            require(false, "the back ends agree", trial->program.text);
+            report_finding("the back ends agree", trial->program.text);
         }
     }
 }
