@@ -71,7 +71,8 @@ def test_programs_that_reduce_keep_their_bound():
         results = evaluate_lazily(program.source, inputs)
         for result, expected in zip(results, program.expected, strict=True):
             assert (result.dtype, result.shape) == (program.inputs["x"].dtype, expected.value.shape)
-            distance = abs(np.asarray(result).astype(np.float64) - expected.value)
+            with np.errstate(invalid="ignore"):
+                distance = abs(np.asarray(result).astype(np.float64) - expected.value)
             assert (distance <= expected.error)[np.isfinite(expected.error)].all(), str(program)
 
 

@@ -274,6 +274,7 @@ def test_an_ill_typed_model_is_refused():
         ({"x": X}, TypeError, "'w' is missing"),
         ({"x": X, "w": W, "v": W}, TypeError, "no input 'v'"),
         ([X, W.astype(ml_dtypes.bfloat16)], TypeError, "'w' must be float32, not bfloat16"),
+        ([X, np.ma.array(W, mask=True)], TypeError, "'w' has masked elements"),
         ([X, X], ValueError, r"'w' must have shape \(None,\)"),
         ([X, W[:3]], ValueError, "the Mul that gives 'y': shape mismatch"),
     ],

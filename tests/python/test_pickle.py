@@ -19,6 +19,11 @@ X = np.linspace(-3, 3, 37, dtype=np.float32)
 KERNEL_1 = b"clanewise._pickling\nload\n(I1\nVkernel\nVa * abs(x) + 1\nVfast\nVcpu\ntR."
 FUNCTION_1 = b"clanewise._pickling\nload\n(I1\nVfunction\nc_operator\nneg\nVstrict\nVcpu\ntR."
 
+DECORATED_1 = (
+    b"clanewise._pickling\nload\n(I1\nVfunction\ncbuiltins\ngetattr\n"
+    b"(ctest_pickle\ndecorated\nV_picklable\ntRVfast\nVcpu\ntR."
+)
+
 
 @lw.fuse(mode="fast")
 def decorated(x, scale=2, *, offset=1):
@@ -49,6 +54,7 @@ def test_stored_pickles_open():
     assert (kernel.source, kernel.mode, kernel.device) == ("a * abs(x) + 1", "fast", "cpu")
     assert_same_bits(kernel(2, X), plain(X))
     assert_same_bits(pickle.loads(FUNCTION_1)(X), -X)
+    assert_same_bits(pickle.loads(DECORATED_1)(X), plain(X))
 
 
 def test_a_newer_version_is_refused():

@@ -67,7 +67,10 @@ class Fused(Dispatcher):
 
     @functools.cached_property
     def _picklable(self) -> Callable[..., Any]:
-        """pickle finds a function by its name. If that is now ours, a copy gets another."""
+        """pickle finds a function by its name. If that is now ours, a copy gets another.
+
+        That name ends in this property's, so stored pickles need the property to keep it.
+        """
         function = self._function
         if not isinstance(function, FunctionType):
             return function

@@ -87,6 +87,8 @@ class PreparedModel(base.BackendRep):
 
 
 def _check_feed(name: str, value: Any, declared: Input) -> Array:
+    if np.ma.is_masked(value):
+        raise TypeError(f"input {name!r} has masked elements, which a model cannot keep; fill them")
     array = np.asarray(value)
     if array.dtype != declared.dtype:
         raise TypeError(f"input {name!r} must be {declared.dtype}, not {array.dtype}")
@@ -127,7 +129,7 @@ class Backend(base.Backend):
         """Runs one node, as of the option `opset_version` or else the newest opset."""
         if not isinstance(inputs, Mapping):
             inputs = dict(zip(filter(None, node.input), inputs, strict=True))
-        feeds = {name: np.asarray(value) for name, value in inputs.items()}
+        feeds = {name: np.asanyarray(value) for name, value in inputs.items()}
         model = _model_of_node(node, feeds, kwargs.pop("opset_version", NEWEST_OPSET))
         cls._check(model, device)
         # The checker would ask for the outputs' shapes, which may depend on the inputs' values.
