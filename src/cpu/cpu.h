@@ -18,11 +18,9 @@ bool lw_cpu_takes_strides(size_t strided_count, size_t dense_count);
 lw_status lw_cpu_create(const IrProgram *program, IrVariant variant, CpuKernel **kernel);
 void lw_cpu_free(CpuKernel *kernel);
 
-enum { CPU_FAR_AHEAD = 32 << 10 };
-
-/* For a kernel that has not run yet, and whose inputs will be in the cache: it fetches what lies
- * CPU_FAR_AHEAD bytes past them, for a later kernel. */
-void lw_cpu_fetch_far_ahead(CpuKernel *kernel);
+/* A variant with inputs in `fetched_ahead` fetches what lies this many bytes past those, for a
+ * later call, and nothing else. */
+enum { CPU_FAR_AHEAD = 8 << 10 };
 
 /* lw_cpu_run generates each of a kernel's loops when it first needs it. After this, it never
  * allocates or locks. */
@@ -72,11 +70,11 @@ void lw_cpu_run_rows(CpuKernel *kernel, void *const *operands, const CpuRows *ro
 
 enum { CPU_FOLD_PERIOD = 32 };
 
-/* As lw_cpu_run, but each operand among `partials` has only CPU_FOLD_PERIOD elements, and element i
- * uses number i mod that. The nth output among them is exactly the nth input, and so accumulates,
- * in order. `partials` is the same in every call for one kernel. It may generate a loop even after
- * lw_cpu_finish. No operand is strided. */
-void lw_cpu_fold(CpuKernel *kernel, void *const *operands, OperandSet partials, size_t count,
-                 void *scratch);
+/* As lw_cpu_run from `start`, which is a multiple of the period. But each operand among `partials`
+ * has only CPU_FOLD_PERIOD elements, and element i uses number i mod that. The nth output among
+ * them is exactly the nth input, and so accumulates, in order. `partials` is the same in every call
+ * for one kernel. It may generate a loop even after lw_cpu_finish. No operand is strided. */
+void lw_cpu_fold(CpuKernel *kernel, void *const *operands, const OperandSet *partials, size_t start,
+                 size_t end, void *scratch);
 
 #endif

@@ -16,6 +16,7 @@ static Assembly start_assembly(Arena *arena, const LoopRequest *request, const M
                          .step = request->lanes * (size_t)schedule->copies,
                          .prefetch_distance =
                              request->shape == SHAPE_NARROW ? 0 : request->prefetch_distance,
+                         .only_prefetched = request->only_prefetched,
                          .bypasses_cache = request->shape == SHAPE_STREAMED,
                          .is_masked = machine->is_masked,
                          .is_for_windows = LW_BY_SYSTEM(false, false, true)};

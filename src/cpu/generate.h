@@ -17,7 +17,8 @@ typedef struct LoopRequest {
     size_t lanes;
     LoopShape shape;
     int32_t prefetch_distance; /* unless it is narrow */
-    const Stream *streams;     /* at least those that the program uses */
+    OperandSet only_prefetched;
+    const Stream *streams; /* at least those that the program uses */
     size_t stream_count;
     OperandSet partials; /* lw_cpu_fold's, whose streams have size 0 */
     OperandSet strided;

@@ -121,7 +121,7 @@ lw_status lw_cpu_create_for(const Target *target, const IrProgram *program, IrVa
         return LW_ERROR_MEMORY;
     }
     *creation.kernel = (CpuKernel){
-        .target = target, .strided = variant.strided, .prefetch_distance = PREFETCH_DISTANCE};
+        .target = target, .strided = variant.strided, .fetched_ahead = variant.fetched_ahead};
     lw_status status = lw_try(&creation.kernel->arena, prepare, &creation);
     if (status != LW_OK) {
         lw_cpu_free(creation.kernel);
@@ -133,10 +133,6 @@ lw_status lw_cpu_create_for(const Target *target, const IrProgram *program, IrVa
 
 lw_status lw_cpu_create(const IrProgram *program, IrVariant variant, CpuKernel **kernel) {
     return lw_cpu_create_for(lw_host_target(), program, variant, kernel);
-}
-
-void lw_cpu_fetch_far_ahead(CpuKernel *kernel) {
-    kernel->prefetch_distance = CPU_FAR_AHEAD;
 }
 
 /* ---- Loops ---- */
@@ -173,6 +169,14 @@ static void generate_and_map(Arena *arena, void *context) {
     generation->loop = loop;
 }
 
+/* The processor's own prefetching serves a loop that only reads best. */
+static int32_t prefetch_distance_of(const CpuKernel *kernel, LoopKind kind) {
+    if (!lw_set_is_empty(kernel->fetched_ahead)) {
+        return CPU_FAR_AHEAD;
+    }
+    return kind == LOOP_FOLDING ? 0 : PREFETCH_DISTANCE;
+}
+
 /* Threads may race to generate a loop, and the first to finish wins: a lock could be held across a
  * fork. Only a lack of memory leaves the loop NULL, to be tried again. */
 static lw_status publish_loop(CpuKernel *kernel, LoopKind kind, OperandSet partials) {
@@ -191,7 +195,8 @@ static lw_status publish_loop(CpuKernel *kernel, LoopKind kind, OperandSet parti
                                          .program = &kernel->bodies[body],
                                          .lanes = kernel->lanes,
                                          .shape = shapes[kind],
-                                         .prefetch_distance = kernel->prefetch_distance,
+                                         .prefetch_distance = prefetch_distance_of(kernel, kind),
+                                         .only_prefetched = kernel->fetched_ahead,
                                          .streams = streams,
                                          .partials = partials,
                                          .strided = kernel->strided,

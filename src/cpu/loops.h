@@ -38,7 +38,7 @@ struct CpuKernel {
     IrProgram bodies[2]; /* by IrBody */
     Loop interpreted[2]; /* likewise; with a target, the general one stands in for any loop */
     bool may_bail;
-    int32_t prefetch_distance;
+    OperandSet fetched_ahead;
     Arena arena;
 };
 

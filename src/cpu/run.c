@@ -251,7 +251,6 @@ void lw_cpu_run_rows(CpuKernel *kernel, void *const *operands, const CpuRows *ro
     }
 }
 
-/* Within one period, partials are operands like any other. */
 static void fold_period(const Call *call, OperandSet partials, size_t start, size_t count) {
     CpuKernel *kernel = call->kernel;
     void *moved[LW_MAX_OPERANDS];
@@ -264,17 +263,33 @@ static void fold_period(const Call *call, OperandSet partials, size_t start, siz
     finish(&(Call){kernel, moved, call->scratch}, 0, count);
 }
 
-void lw_cpu_fold(CpuKernel *kernel, void *const *operands, OperandSet partials, size_t count,
-                 void *scratch) {
+static void fold_rest(const Call *call, OperandSet partials, size_t start, size_t end) {
+    const Loop *loop =
+        atomic_load_explicit(&call->kernel->loops[LOOP_FOLDING], memory_order_acquire);
+    for (; start < end; start += CPU_FOLD_PERIOD) {
+        if (end - start >= CPU_FOLD_PERIOD) {
+            loop = loop ? loop : lw_make_loop(call->kernel, LOOP_FOLDING, partials);
+            start =
+                loop->function ? loop->function(call->operands, call->scratch, start, end) : start;
+        }
+        if (start < end) {
+            fold_period(call, partials, start,
+                        end - start < CPU_FOLD_PERIOD ? end - start : CPU_FOLD_PERIOD);
+        }
+    }
+}
+
+void lw_cpu_fold(CpuKernel *kernel, void *const *operands, const OperandSet *partials, size_t start,
+                 size_t end, void *scratch) {
+    if (end < CPU_FOLD_PERIOD) { /* within one period, partials are operands like any other */
+        lw_cpu_run(kernel, operands, end, scratch, STORES_CACHED);
+        return;
+    }
     const Loop *loop = atomic_load_explicit(&kernel->loops[LOOP_FOLDING], memory_order_acquire);
-    for (size_t start = 0; start < count; start += CPU_FOLD_PERIOD) {
-        if (count - start >= CPU_FOLD_PERIOD) {
-            loop = loop ? loop : lw_make_loop(kernel, LOOP_FOLDING, partials);
-            start = loop->function ? loop->function(operands, scratch, start, count) : start;
-        }
-        if (start < count) {
-            size_t length = count - start < CPU_FOLD_PERIOD ? count - start : CPU_FOLD_PERIOD;
-            fold_period(&(Call){kernel, operands, scratch}, partials, start, length);
-        }
+    if (loop && loop->function && end - start >= CPU_FOLD_PERIOD) {
+        start = loop->function(operands, scratch, start, end);
+    }
+    if (start < end) {
+        fold_rest(&(Call){kernel, operands, scratch}, *partials, start, end);
     }
 }

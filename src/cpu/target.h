@@ -43,7 +43,8 @@ typedef struct Assembly {
     size_t stream_count;
     OperandSet partials; /* lw_cpu_fold's */
     size_t step;
-    int32_t prefetch_distance; /* in bytes, past each input; 0 for none */
+    int32_t prefetch_distance;  /* in bytes, past each input; 0 for none */
+    OperandSet only_prefetched; /* if it is not empty */
     bool bypasses_cache; /* each output is aligned for stores of a whole vector or fewer lanes */
     bool is_masked; /* its last step may be short, so it computes all the elements up to `end` */
     bool is_for_windows;      /* that calling convention */

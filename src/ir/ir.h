@@ -187,9 +187,10 @@ typedef enum IrBody {
 } IrBody;
 
 typedef struct IrVariant {
-    OperandSet uniform; /* inputs that have one value for the whole loop */
-    OperandSet omitted; /* outputs that are not wanted */
-    OperandSet strided; /* for the CPU's back ends alone: see lw_cpu_run */
+    OperandSet uniform;       /* inputs that have one value for the whole loop */
+    OperandSet omitted;       /* outputs that are not wanted */
+    OperandSet strided;       /* for the CPU's back ends alone: see lw_cpu_run */
+    OperandSet fetched_ahead; /* likewise: see CPU_FAR_AHEAD */
 } IrVariant;
 
 /* What a back end compiles: contracted, free of dead code, with uniform values hoisted. */

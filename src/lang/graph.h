@@ -74,12 +74,9 @@ struct Instance {
     size_t stack_size;   /* its nodes and those of its deepest chain of calls */
 };
 
-/* An IR instruction takes a few nodes: an operator's call, its parameters and the primitive. These
- * limits are generous for that, and stop a program that doubles at each step before it costs. */
-enum {
-    MAX_NODES = 10 * LW_MAX_INSTRUCTIONS,
-    MAX_INLINED_NODES = 40 * LW_MAX_INSTRUCTIONS,
-};
+/* An IR instruction takes a few nodes: an operator's call, its parameters and the primitive. This
+ * is generous for that, and stops a program that doubles at each step before it costs. */
+enum { MAX_INLINED_NODES = 40 * LW_MAX_INSTRUCTIONS };
 
 struct Graph {
     const Instance *top_level;

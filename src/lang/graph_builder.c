@@ -5,6 +5,8 @@
 
 #include "ir/float_bits.h"
 
+enum { MAX_NODES = 10 * LW_MAX_INSTRUCTIONS };
+
 void lw_type_error(const Frame *frame, const char *format, ...) {
     char cause[512];
     va_list arguments;

@@ -4,6 +4,7 @@
 
 enum {
     NO_SOURCE = -1,
+    MAX_STAGED_NODES = 4 * LW_MAX_INSTRUCTIONS,
     COSTLY = 64 /* inlined nodes; fewer are sooner computed again than stored and loaded */
 };
 
@@ -384,7 +385,7 @@ static void count_stage(Planner *planner, size_t stage) {
             planner->inlined_size += node->kind == NODE_CALL ? node->callee->inlined_size : 0;
         }
     }
-    if (planner->node_count > MAX_NODES || planner->inlined_size > MAX_INLINED_NODES) {
+    if (planner->node_count > MAX_STAGED_NODES || planner->inlined_size > MAX_INLINED_NODES) {
         lw_throw(planner->arena, LW_ERROR_LIMIT,
                  "a program is limited to %d instructions after inlining, and to a few times as "
                  "many in all its passes; each reduction that needs another's result adds a pass",

@@ -80,6 +80,7 @@ static void check_operands(Call *call) {
         }
         lw_make_view(arena, program, i, array, &call->views[i]);
         lw_check_address(arena, program, i, &call->views[i]);
+        call->views[i].owner = (int)i + 1;
     }
 }
 
@@ -206,6 +207,7 @@ static void copy_input(Call *call, View *input) {
     }
     View to = from;
     to.strides = strides;
+    to.owner = 0;
     to.low = 0;
     to.high = loop.length * input->size;
     to.data = lw_add_temporary(call, to.high);

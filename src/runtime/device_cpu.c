@@ -32,9 +32,6 @@ static lw_status create_cpu(const Signature *signature, Variant *variant) {
     if (status != LW_OK) {
         return status;
     }
-    if (signature->rereads) {
-        lw_cpu_fetch_far_ahead(kernel);
-    }
     variant->code = kernel;
     variant->cost = lw_cpu_cost(kernel);
     variant->small_length =

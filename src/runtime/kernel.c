@@ -274,6 +274,7 @@ void lw_kernel_free(lw_kernel *kernel) {
     if (!kernel) {
         return;
     }
+    lw_free_kept_plan(kernel->kept_plan);
     for (size_t i = 0; i < SIGNATURE_BUCKETS; i++) {
         Signature *signature = atomic_load(&kernel->signatures[i]);
         while (signature) {

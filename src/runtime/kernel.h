@@ -52,8 +52,7 @@ typedef struct Signature {
     const lw_kernel *kernel;
     atomic_int variant_count;
     bool is_cached;
-    bool rereads; /* a part whose inputs an earlier stage has just brought into the cache */
-    Arena arena;  /* holds all of this */
+    Arena arena; /* holds all of this */
 } Signature;
 
 struct lw_kernel {
@@ -107,7 +106,8 @@ static inline Variant *lw_find_variant(Signature *signature, IrVariant key) {
     Variant *variant = atomic_load_explicit(&signature->variants, memory_order_acquire);
     while (variant && !(lw_set_equal(variant->key.uniform, key.uniform) &&
                         lw_set_equal(variant->key.omitted, key.omitted) &&
-                        lw_set_equal(variant->key.strided, key.strided))) {
+                        lw_set_equal(variant->key.strided, key.strided) &&
+                        lw_set_equal(variant->key.fetched_ahead, key.fetched_ahead))) {
         variant = variant->next;
     }
     return variant;

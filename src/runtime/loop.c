@@ -21,8 +21,8 @@ Loop lw_loop_over(Arena *arena, int rank, const int64_t *shape, const View *view
         for (int axis = 0; axis < rank; axis++) {
             strides[axis] = lw_broadcast_stride(view, rank, axis);
         }
-        loop.operands[loop.operand_count++] =
-            (LoopOperand){view->data, strides, view->size, i, i >= input_count, view->rank == 0};
+        loop.operands[loop.operand_count++] = (LoopOperand){
+            view->data, strides, view->size, i, i >= input_count, view->rank == 0, view->owner};
     }
     return loop;
 }

@@ -11,6 +11,7 @@ typedef struct LoopOperand {
     size_t number; /* among the kernel's operands */
     bool is_output;
     bool is_scalar; /* its rank was 0 */
+    int owner;      /* its View's */
 } LoopOperand;
 
 typedef struct Loop {

@@ -18,6 +18,15 @@ typedef struct Tile {
     void *pointers[LW_MAX_OPERANDS];
 } Tile;
 
+/* The slot of the number after that of `slot`. */
+static int64_t next_slot(int64_t slot, int64_t slots) {
+    int64_t bit = slots / 2;
+    for (; slot & bit; bit >>= 1) {
+        slot ^= bit;
+    }
+    return slot | bit;
+}
+
 static int64_t slot_of(int64_t number, int64_t slots) {
     int64_t slot = 0;
     for (; slots > 1; slots /= 2, number /= 2) {
@@ -31,8 +40,9 @@ static int64_t slot_of(int64_t number, int64_t slots) {
 /* Of the tile's first row. */
 static int64_t row_offset(const Tile *tile, const NestOperand *operand) {
     const Loop *loop = &tile->nest->loop;
-    return lw_offset_of(loop, operand->array, 0, loop->rank - 2, tile->plane) +
-           tile->row * operand->own.across;
+    int64_t plane =
+        tile->plane ? lw_offset_of(loop, operand->array, 0, loop->rank - 2, tile->plane) : 0;
+    return plane + tile->row * operand->own.across;
 }
 
 static char *array_at(const Tile *tile, const NestOperand *operand) {
@@ -93,22 +103,29 @@ static void open_tile(Tile *tile) {
 }
 
 static void point_at(Tile *tile, const Step *step, int64_t row, int64_t element) {
-    for (const Link *link = step->links; link < step->links + step->link_count; link++) {
-        Strides seen = tile->nest->operands[link->operand].seen;
-        tile->pointers[link->number] =
-            tile->data[link->operand] + row * seen.across + element * seen.along;
+    const Link *links = step->links;
+    for (size_t i = 0, count = step->link_count; i < count; i++) {
+        tile->pointers[links[i].number] = tile->data[links[i].operand] +
+                                          row * links[i].seen.across +
+                                          element * links[i].seen.along;
     }
 }
 
 /* ---- Partials ---- */
 
 static void fill_with_identity(const Fold *fold, char *data, int64_t count) {
-    uint64_t identity[] = {fold->identity[0], fold->identity[1]};
+    const uint64_t identity[] = {fold->identity[0], fold->identity[1]};
+    int64_t bytes = count * fold->size;
     if (identity[0] == 0) {
-        memset(data, 0, (size_t)(count * fold->size));
-    } else {
-        lw_copy_grid(&(Grid){data, 0, fold->size}, &(Grid){(char *)identity, 0, 0}, 1, count,
-                     fold->size);
+        memset(data, 0, (size_t)bytes);
+        return;
+    }
+    int64_t done = 0;
+    for (; bytes - done >= (int64_t)sizeof identity; done += (int64_t)sizeof identity) {
+        memcpy(data + done, identity, sizeof identity);
+    }
+    if (done < bytes) {
+        memcpy(data + done, fold->identity, (size_t)(bytes - done));
     }
 }
 
@@ -116,8 +133,12 @@ static void fill_with_identity(const Fold *fold, char *data, int64_t count) {
 static void halve(const Fold *fold, char *lines, int64_t count, int64_t width, char *scratch) {
     for (int64_t half = lw_slots_for(count) / 2; half > 0; count = half, half /= 2) {
         void *operands[] = {lines, lines + half * width * fold->size, lines};
-        lw_cpu_run(fold->combine, operands, (size_t)((count - half) * width), scratch,
-                   STORES_CACHED);
+        int64_t length = (count - half) * width;
+        if (fold->halving) {
+            fold->halving->join(lines, operands[1], length);
+        } else {
+            lw_cpu_run(fold->combine, operands, (size_t)length, scratch, STORES_CACHED);
+        }
     }
 }
 
@@ -167,41 +188,66 @@ static bool repeats_tail(int64_t length) {
     return length > REDUCTION_PARTIALS && length % REDUCTION_PARTIALS != 0;
 }
 
-/* `index` is that of the block's partials. Less than a period at the end is slow, so a whole one
- * repeats some elements into spare partials, which lie just before the real ones. */
-static void fold_block(Tile *tile, const Step *step, int64_t row, int64_t first, int64_t index) {
+/* Less than a period at the end is slow, so a whole one repeats some elements into spare partials.
+ * They lie just before the block's own, which are at `index`. */
+static void fold_tail(Tile *tile, const Step *step, int64_t row, int64_t index) {
+    point_at(tile, step, row, tile->length - REDUCTION_PARTIALS);
+    point_at_partials(tile, step, index + tile->length % REDUCTION_PARTIALS - REDUCTION_PARTIALS);
+    lw_cpu_fold(step->kernel, tile->pointers, &step->partials, 0, REDUCTION_PARTIALS,
+                tile->scratch + tile->nest->kernel_scratch);
+}
+
+/* Where the partials of a tile's blocks lie: by slot and then by row, counted in elements. */
+typedef struct Blocks {
+    int64_t slots, first, pitch;
+} Blocks;
+
+static void fold_row(Tile *tile, const Step *step, int64_t row, Blocks blocks) {
     char *scratch = tile->scratch + tile->nest->kernel_scratch;
-    int64_t length = lw_min(tile->length - first, REDUCTION_BLOCK);
-    int64_t tail = repeats_tail(tile->length) ? length % REDUCTION_PARTIALS : 0;
-    point_at(tile, step, row, first);
-    point_at_partials(tile, step, index);
-    lw_cpu_fold(step->kernel, tile->pointers, step->partials, (size_t)(length - tail), scratch);
-    if (tail > 0) {
-        point_at(tile, step, row, first + length - REDUCTION_PARTIALS);
-        point_at_partials(tile, step, index + tail - REDUCTION_PARTIALS);
-        lw_cpu_fold(step->kernel, tile->pointers, step->partials, REDUCTION_PARTIALS, scratch);
+    int64_t end = tile->length - (blocks.first ? tile->length % REDUCTION_PARTIALS : 0);
+    int64_t index = 0;
+    point_at(tile, step, row, 0);
+    for (int64_t start = 0, slot = 0, length = tile->length; start < length;
+         start += REDUCTION_BLOCK) {
+        index = blocks.first + (slot * tile->rows + row) * blocks.pitch;
+        point_at_partials(tile, step, index);
+        lw_cpu_fold(step->kernel, tile->pointers, &step->partials, (size_t)start,
+                    (size_t)lw_min(start + REDUCTION_BLOCK, end), scratch);
+        slot = next_slot(slot, blocks.slots);
+    }
+    if (end < tile->length) {
+        fold_tail(tile, step, row, index);
     }
 }
 
-/* The partials of all the tile's blocks are transposed, so that they fold in long runs. */
+/* For generated code, the partials of all the tile's blocks are transposed into long runs. */
+static void finish_blocks(const Tile *tile, const Fold *fold, Blocks blocks) {
+    char *partials = tile->scratch + fold->partials + blocks.first * fold->size;
+    char *lines = tile->scratch + tile->nest->spare;
+    int64_t count = blocks.slots * tile->rows;
+    if (!fold->halving) {
+        lw_copy_grid(&(Grid){lines, count * fold->size, fold->size},
+                     &(Grid){partials, fold->size, blocks.pitch * fold->size}, REDUCTION_PARTIALS,
+                     count, fold->size);
+        store_result(tile, fold, lines, REDUCTION_PARTIALS * blocks.slots);
+    } else if (blocks.slots == 1 && tile->nest->operands[fold->operand].role == ROLE_LOCAL_RESULT) {
+        fold->halving->fold_blocks(tile->data[fold->operand], partials, blocks.pitch, count);
+    } else {
+        fold->halving->fold_blocks(lines, partials, blocks.pitch, count);
+        store_result(tile, fold, lines, blocks.slots);
+    }
+}
+
 static void fold_along(Tile *tile, const Step *step) {
-    int64_t slots = lw_slots_for(lw_parts_in(tile->length, REDUCTION_BLOCK));
-    int64_t blocks = slots * tile->rows;
     int64_t spare = repeats_tail(tile->length) ? REDUCTION_PARTIALS : 0;
-    int64_t pitch = spare + REDUCTION_PARTIALS;
-    open_partials(tile, step, blocks * pitch);
+    Blocks blocks = {lw_slots_for(lw_parts_in(tile->length, REDUCTION_BLOCK)), spare,
+                     spare + REDUCTION_PARTIALS};
+    open_partials(tile, step, blocks.slots * tile->rows * blocks.pitch);
     for (int64_t row = 0; row < tile->rows; row++) {
-        for (int64_t first = 0; first < tile->length; first += REDUCTION_BLOCK) {
-            int64_t block = slot_of(first / REDUCTION_BLOCK, slots) * tile->rows + row;
-            fold_block(tile, step, row, first, block * pitch + spare);
-        }
+        fold_row(tile, step, row, blocks);
     }
     for (const Fold *fold = step->folds; fold < step->folds + step->fold_count; fold++) {
-        Grid from = {tile->scratch + fold->partials + spare * fold->size, fold->size,
-                     pitch * fold->size};
-        Grid to = {tile->scratch + tile->nest->spare, blocks * fold->size, fold->size};
-        lw_copy_grid(&to, &from, REDUCTION_PARTIALS, blocks, fold->size);
-        store_result(tile, fold, to.data, REDUCTION_PARTIALS * slots);
+        finish_blocks(tile, fold, blocks);
     }
 }
 
@@ -242,24 +288,39 @@ typedef struct Job {
     int64_t plane_rows, bands; /* a band is the rows of one tile */
 } Job;
 
-/* Tiles are numbered in the order of their place in memory. */
+/* Tiles are numbered in the order of their place in memory, with these as the digits. */
+typedef struct TileNumber {
+    int64_t plane, outer, inner;
+} TileNumber;
+
+static void place_tile(Tile *tile, const Job *job, TileNumber number) {
+    const Nest *nest = job->nest;
+    tile->plane = number.plane;
+    tile->row = (nest->runs_across ? number.inner : number.outer) * nest->tile_rows;
+    tile->rows = lw_min(nest->tile_rows, job->plane_rows - tile->row);
+    tile->span = nest->runs_across ? number.outer : number.inner;
+    tile->first = tile->span * nest->span;
+    tile->length = lw_min(nest->span, nest->length - tile->first);
+}
+
 static void run_tiles(void *argument, int thread, int64_t begin, int64_t end) {
     const Job *job = argument;
     const Nest *nest = job->nest;
     Tile tile;
     tile.nest = nest;
     tile.scratch = job->scratch + (size_t)thread * nest->scratch_size;
+    int64_t inners = nest->runs_across ? job->bands : nest->spans;
+    int64_t outers = nest->runs_across ? nest->spans : job->bands;
+    TileNumber number = {begin / inners / outers, begin / inners % outers, begin % inners};
     FloatState saved = lw_enter_default_floats();
     for (int64_t index = begin; index < end; index++) {
-        int64_t within = index % (job->bands * nest->spans);
-        tile.plane = index / (job->bands * nest->spans);
-        tile.row =
-            (nest->runs_across ? within % job->bands : within / nest->spans) * nest->tile_rows;
-        tile.rows = lw_min(nest->tile_rows, job->plane_rows - tile.row);
-        tile.span = nest->runs_across ? within / job->bands : within % nest->spans;
-        tile.first = tile.span * nest->span;
-        tile.length = lw_min(nest->span, nest->length - tile.first);
+        place_tile(&tile, job, number);
         run_tile(&tile);
+        if (++number.inner == inners) {
+            number.inner = 0;
+            number.outer = number.outer + 1 < outers ? number.outer + 1 : 0;
+            number.plane += number.outer == 0;
+        }
     }
     lw_restore_floats(saved);
 }

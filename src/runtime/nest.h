@@ -7,6 +7,7 @@
 #define LW_RUNTIME_NEST_H
 
 #include "lang/planner.h"
+#include "runtime/halving.h"
 #include "runtime/loop.h"
 #include "runtime/scratch.h"
 
@@ -38,6 +39,7 @@ typedef struct NestOperand {
 /* A kernel's operand `number` is the nest's `operand`. */
 typedef struct Link {
     size_t number, operand;
+    Strides seen; /* the operand's */
 } Link;
 
 /* One reduction in a step. */
@@ -45,7 +47,8 @@ typedef struct Fold {
     size_t input, output; /* the kernel's operands for its partials */
     size_t operand;       /* the nest's, for its result */
     int64_t size;
-    uint64_t identity[2]; /* as an element */
+    uint64_t identity[2];   /* as many elements as fit */
+    const Halving *halving; /* one of these two is NULL */
     CpuKernel *combine;
     size_t partials; /* their offset in the scratch memory */
 } Fold;
@@ -68,6 +71,8 @@ typedef struct Nest {
     Step *steps;
     size_t step_count;
 
+    bool rereads_tiles;  /* several steps go along the rows */
+    bool halves_quickly; /* every fold has a Halving, so that small tiles of whole rows pay */
     bool runs_across;
     int64_t tile_rows;
     int64_t span;  /* a power of two blocks, or the whole row */
@@ -98,8 +103,8 @@ static inline int64_t lw_parts_in(int64_t length, int64_t part) {
 /* Chooses the tiles, once the loop, the length, and the operands' roles, sizes, arrays and strides
  * along a row are set. False if `whole_rows` are asked for, but would be slow. */
 bool lw_tile_nest(Nest *nest, bool whole_rows);
-/* Whether the inputs are too large for the cache, and each tile's follow the last one's. */
-bool lw_should_fetch_ahead(const Nest *nest);
+/* The kernel's operands whose next tile a step should fetch, so that memory is never idle. */
+OperandSet lw_fetched_in_step(const Nest *nest, const Step *step);
 /* The kernel's operands that have one value in each of a step's runs. */
 OperandSet lw_uniform_in_step(const Nest *nest, const Step *step);
 /* Completes a nest whose steps are set. `cost` is the sum of their kernels' lw_cpu_cost. */

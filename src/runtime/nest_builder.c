@@ -46,7 +46,8 @@ void lw_set_nest_shape(NestBuilder *builder, const View *views, int rank, const 
 
 void lw_add_link(NestBuilder *builder, Step *step, size_t number, size_t operand) {
     step->links = lw_arena_grow(&builder->call->arena, step->links, step->link_count, sizeof(Link));
-    step->links[step->link_count++] = (Link){number, operand};
+    step->links[step->link_count++] =
+        (Link){number, operand, builder->nest->operands[operand].seen};
 }
 
 Step *lw_open_step(NestBuilder *builder, OperandSet reads) {
@@ -68,7 +69,14 @@ void lw_add_fold(NestBuilder *builder, Step *step, size_t source, size_t input, 
     const Stages *stages = call->whole->stages;
     Fold fold = {input, output, input, .size = call->views[source].size};
     lw_write_identity(&stages->general.plan->sources[source], fold.identity);
-    fold.combine = lw_borrow_variant(call, stages->combines[source], (IrVariant){0})->code;
+    for (size_t filled = (size_t)fold.size; filled < sizeof fold.identity; filled *= 2) {
+        memcpy((char *)fold.identity + filled, fold.identity, filled);
+    }
+    Signature *combine = stages->combines[source];
+    fold.halving = builder->nest->runs_across ? NULL : lw_find_halving(&combine->lowered.program);
+    if (!fold.halving) {
+        fold.combine = lw_borrow_variant(call, combine, (IrVariant){0})->code;
+    }
     step->folds = lw_arena_grow(&call->arena, step->folds, step->fold_count, sizeof fold);
     step->folds[step->fold_count++] = fold;
     lw_set_add(&step->partials, input);
@@ -81,7 +89,8 @@ void lw_close_step(NestBuilder *builder, Step *step, Signature *code) {
     for (size_t i = 0; i < step->link_count; i++) {
         lw_set_add(&used, step->links[i].number);
     }
-    IrVariant key = {.uniform = lw_uniform_in_step(builder->nest, step)};
+    IrVariant key = {.uniform = lw_uniform_in_step(builder->nest, step),
+                     .fetched_ahead = lw_fetched_in_step(builder->nest, step)};
     for (size_t i = 0; i < program->operand_count; i++) {
         if (!lw_set_has(used, i)) {
             lw_set_add(i < program->input_count ? &key.uniform : &key.omitted, i);

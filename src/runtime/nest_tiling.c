@@ -8,6 +8,7 @@ enum {
 
     TILE_BYTES = 128 << 10,      /* of all that it touches, which stays in the second-level cache */
     SHORT_TILE_BYTES = 16 << 10, /* the same for short rows and the first-level cache */
+    ROW_TILE_BYTES = 32 << 10,   /* likewise for whole rows, which later steps read again */
     MOST_BLOCKS = 64,            /* in a tile of several rows, or in a span */
     FEWEST_ACROSS = 64,
     MOST_ACROSS = 1024,
@@ -104,7 +105,8 @@ static void tile_across(Nest *nest, bool whole_rows) {
 }
 
 static void tile_along(Nest *nest, bool whole_rows) {
-    int64_t elements = TILE_BYTES / element_bytes(nest);
+    bool is_small = nest->rereads_tiles && nest->halves_quickly;
+    int64_t elements = (is_small ? ROW_TILE_BYTES : TILE_BYTES) / element_bytes(nest);
     int64_t fewest_rows = lies_across(nest) ? plane_rows(nest) : 1;
     int64_t blocks = 1;
     while (blocks < MOST_BLOCKS && 2 * blocks * REDUCTION_BLOCK * fewest_rows <= elements) {
@@ -211,7 +213,8 @@ bool lw_tile_nest(Nest *nest, bool whole_rows) {
     return true;
 }
 
-bool lw_should_fetch_ahead(const Nest *nest) {
+/* Whether the inputs are too large for the cache, and each tile's follow the last one's. */
+static bool should_fetch_ahead(const Nest *nest) {
     for (const NestOperand *input = nest->operands; input < nest->operands + nest->operand_count;
          input++) {
         if (input->role == ROLE_INPUT && fills_tile(input) &&
@@ -221,6 +224,18 @@ bool lw_should_fetch_ahead(const Nest *nest) {
     }
     return !nest->runs_across &&
            nest->loop.length * nest->length > CACHED_BYTES / element_bytes(nest);
+}
+
+OperandSet lw_fetched_in_step(const Nest *nest, const Step *step) {
+    OperandSet fetched = {0};
+    bool fetches = nest->rereads_tiles && !step->is_per_row && should_fetch_ahead(nest);
+    for (size_t i = 0; fetches && i < step->link_count; i++) {
+        const NestOperand *operand = &nest->operands[step->links[i].operand];
+        if (operand->role == ROLE_INPUT && fills_tile(operand)) {
+            lw_set_add(&fetched, step->links[i].number);
+        }
+    }
+    return fetched;
 }
 
 OperandSet lw_uniform_in_step(const Nest *nest, const Step *step) {
@@ -261,7 +276,8 @@ static void place_kernel_scratch(Nest *nest) {
     for (const Step *step = nest->steps; step < nest->steps + nest->step_count; step++) {
         bytes = lw_max(bytes, (int64_t)lw_cpu_scratch_size(step->kernel));
         for (size_t i = 0; i < step->fold_count; i++) {
-            bytes = lw_max(bytes, (int64_t)lw_cpu_scratch_size(step->folds[i].combine));
+            const CpuKernel *combine = step->folds[i].combine;
+            bytes = lw_max(bytes, combine ? (int64_t)lw_cpu_scratch_size(combine) : 0);
         }
     }
     nest->kernel_scratch = reserve(nest, bytes);

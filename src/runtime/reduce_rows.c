@@ -25,12 +25,6 @@ static void set_operands(const Fusion *fusion, NestBuilder *builder) {
                       extent->length);
 }
 
-/* While a later stage works from the cache, it can fetch the next tile for the first. */
-static Signature *code_of(const Fusion *fusion, const Nest *nest, size_t stage) {
-    return (stage > 0 && lw_should_fetch_ahead(nest) ? fusion->lowered->rereading
-                                                     : fusion->lowered->stages)[stage];
-}
-
 static void add_folding_step(const Fusion *fusion, NestBuilder *builder, size_t index) {
     const Stage *stage = &fusion->plan->stages[index];
     Step *step = lw_open_step(builder, lw_stage_reads(stage));
@@ -43,7 +37,7 @@ static void add_folding_step(const Fusion *fusion, NestBuilder *builder, size_t 
             lw_add_fold(builder, step, source, source, output);
         }
     }
-    lw_close_step(builder, step, code_of(fusion, builder->nest, index));
+    lw_close_step(builder, step, fusion->lowered->stages[index]);
 }
 
 static void add_output_step(const Fusion *fusion, NestBuilder *builder, bool is_per_row) {
@@ -57,8 +51,27 @@ static void add_output_step(const Fusion *fusion, NestBuilder *builder, bool is_
     if (!lw_set_equal(operands, (OperandSet){0})) {
         Step *step = lw_open_step(builder, operands);
         step->is_per_row = is_per_row;
-        lw_close_step(builder, step, code_of(fusion, builder->nest, fusion->plan->stage_count - 1));
+        lw_close_step(builder, step, fusion->lowered->stages[fusion->plan->stage_count - 1]);
     }
+}
+
+static bool has_whole_output(const Fusion *fusion) {
+    for (size_t i = 0; i < fusion->call->output_count; i++) {
+        if (fusion->forms[i] == FORM_WHOLE) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool halves_quickly(const Fusion *fusion) {
+    const Stages *stages = fusion->call->whole->stages;
+    for (size_t i = 0; i < stages->general.plan->source_count; i++) {
+        if (stages->combines[i] && !lw_find_halving(&stages->combines[i]->lowered.program)) {
+            return false;
+        }
+    }
+    return true;
 }
 
 bool lw_add_row_pass(Call *call) {
@@ -70,6 +83,8 @@ bool lw_add_row_pass(Call *call) {
     NestBuilder builder =
         lw_nest_builder(call, plan->source_count + call->output_count, plan->stage_count + 1);
     set_operands(&fusion, &builder);
+    builder.nest->rereads_tiles = plan->stage_count > 2 || has_whole_output(&fusion);
+    builder.nest->halves_quickly = halves_quickly(&fusion);
     if (!lw_tile_nest(builder.nest, true)) {
         return false;
     }

@@ -2,6 +2,7 @@
 #include "runtime/repeat.h"
 
 #include "runtime/device.h"
+#include "runtime/nest.h"
 #include "runtime/overlap.h"
 #include "runtime/small.h"
 
@@ -11,7 +12,7 @@ enum {
     MOST_NANOSECONDS = 100000 /* beside a longer call, planning is nothing */
 };
 
-/* All that planning read of an array, apart from its address. */
+/* All that planning read of an array. */
 typedef struct KeptArray {
     lw_dtype dtype;
     int32_t rank;
@@ -20,23 +21,21 @@ typedef struct KeptArray {
     uint16_t twins; /* a bit for each input that this output may be exactly */
     int64_t shape[MOST_AXES], strides[MOST_AXES];
     int64_t low, high; /* as in its View */
-    int64_t start;     /* of the loop, which flips axes */
+    uintptr_t address; /* for which the plan's pointers are right */
 } KeptArray;
 
 typedef struct KeptPlan {
     atomic_bool is_taken;
-    const Signature *signature; /* NULL until there is a plan */
-    Sweep sweep;                /* its loop lies in the members below */
+    bool has_call;
+    Call call;
     KeptArray arrays[MOST_OPERANDS];
-    LoopOperand operands[MOST_OPERANDS];
-    int64_t shape[MOST_AXES];
-    int64_t strides[MOST_OPERANDS][MOST_AXES];
+    uint64_t memory[PLANNING_WORDS];
 } KeptPlan;
 
 KeptPlan *lw_create_kept_plan(Arena *arena) {
     KeptPlan *plan = lw_arena_take(arena, 1, sizeof *plan);
     atomic_init(&plan->is_taken, false);
-    plan->signature = NULL;
+    plan->has_call = false;
     return plan;
 }
 
@@ -48,29 +47,65 @@ static void give_back(KeptPlan *plan) {
     atomic_store_explicit(&plan->is_taken, false, memory_order_release);
 }
 
+static void drop_call(KeptPlan *plan) {
+    if (plan->has_call) {
+        lw_free_call(&plan->call);
+    }
+    plan->has_call = false;
+}
+
+/* In a forked child it may still be taken, and half made. */
+void lw_free_kept_plan(KeptPlan *plan) {
+    if (take(plan)) {
+        drop_call(plan);
+    }
+}
+
 /* ---- Keeping ---- */
 
-static bool can_keep(const Call *call) {
-    const Pass *pass = call->passes;
-    size_t count = call->input_count + call->output_count;
-    if (call->kernel->device != &lw_cpu_device || call->whole->stages || count > MOST_OPERANDS ||
-        !pass || pass->next || !call->whole->is_cached || !pass->variant->is_cached ||
-        pass->sweep.nanoseconds > MOST_NANOSECONDS) {
-        return false;
+void *lw_take_plan_memory(lw_kernel *kernel) {
+    KeptPlan *plan = kernel->kept_plan;
+    if (kernel->device != &lw_cpu_device || !take(plan)) {
+        return NULL;
     }
-    for (size_t i = 0; i < count; i++) {
-        if (call->views[i].rank > MOST_AXES || call->views[i].length == 0) {
+    drop_call(plan);
+    return plan->memory;
+}
+
+/* A call that reduces has further views between those of the inputs and the outputs. */
+static const View *view_of(const Call *call, size_t operand) {
+    size_t input_count = call->kernel->program.input_count;
+    return &call->views[operand < input_count ? operand
+                                              : operand - input_count + call->input_count];
+}
+
+static int64_t nanoseconds_of(const Pass *pass) {
+    return pass->nest ? pass->nest->nanoseconds : pass->sweep.nanoseconds;
+}
+
+static bool can_keep(const Call *call) {
+    for (const Pass *pass = call->passes; pass; pass = pass->next) {
+        bool is_copy = !pass->nest && !pass->variant;
+        if (is_copy || nanoseconds_of(pass) > MOST_NANOSECONDS) {
             return false;
         }
     }
-    return true;
+    size_t count = call->whole->lowered.program.operand_count;
+    for (size_t i = 0; i < count; i++) {
+        if (view_of(call, i)->rank > MOST_AXES || view_of(call, i)->length == 0) {
+            return false;
+        }
+    }
+    return count <= MOST_OPERANDS;
 }
 
 static void keep_array(KeptArray *kept, const Call *call, size_t operand) {
-    bool is_input = operand < call->input_count;
+    size_t input_count = call->kernel->program.input_count;
+    bool is_input = operand < input_count;
     const lw_array *array =
-        is_input ? &call->inputs[operand] : &call->outputs[operand - call->input_count];
-    const View *view = &call->views[operand];
+        is_input ? &call->inputs[operand] : &call->outputs[operand - input_count];
+    const View *view = view_of(call, operand);
+    kept->address = (uintptr_t)array->data;
     kept->dtype = array->dtype;
     kept->rank = array->rank;
     kept->flags = array->flags;
@@ -82,38 +117,22 @@ static void keep_array(KeptArray *kept, const Call *call, size_t operand) {
         kept->strides[axis] = view->strides[axis];
     }
     kept->twins = 0;
-    for (size_t i = 0; !is_input && i < call->input_count; i++) {
+    for (size_t i = 0; !is_input && i < input_count; i++) {
         kept->twins |= (uint16_t)(lw_is_in_place(&call->views[i], view) << i);
     }
 }
 
-static void keep_sweep(KeptPlan *plan, const Call *call) {
-    const Loop *loop = &call->passes->sweep.loop;
-    plan->sweep = call->passes->sweep;
-    plan->sweep.loop.shape = plan->shape;
-    plan->sweep.loop.operands = plan->operands;
-    for (size_t i = 0; i < loop->operand_count; i++) {
-        const LoopOperand *operand = &loop->operands[i];
-        plan->operands[i] = *operand;
-        plan->operands[i].strides = plan->strides[i];
-        plan->arrays[operand->number].start = operand->data - call->views[operand->number].data;
-        for (int axis = 0; axis < loop->rank; axis++) {
-            plan->shape[axis] = loop->shape[axis];
-            plan->strides[i][axis] = operand->strides[axis];
-        }
-    }
-}
-
-void lw_keep_plan(const Call *call) {
+void lw_return_plan_memory(Call *call, bool has_run) {
     KeptPlan *plan = call->kernel->kept_plan;
-    if (!can_keep(call) || !take(plan)) {
-        return;
+    plan->has_call = has_run && can_keep(call);
+    if (plan->has_call) {
+        plan->call = *call;
+        for (size_t i = 0; i < call->whole->lowered.program.operand_count; i++) {
+            keep_array(&plan->arrays[i], call, i);
+        }
+    } else {
+        lw_free_call(call);
     }
-    plan->signature = call->whole;
-    for (size_t i = 0; i < call->input_count + call->output_count; i++) {
-        keep_array(&plan->arrays[i], call, i);
-    }
-    keep_sweep(plan, call);
     give_back(plan);
 }
 
@@ -148,26 +167,41 @@ static bool is_clear(const KeptArray *arrays, void *const *data, size_t output) 
     return true;
 }
 
-static bool run_kept_sweep(KeptPlan *plan, void *const *data) {
-    const Sweep *sweep = &plan->sweep;
-    for (size_t i = 0; i < sweep->loop.operand_count; i++) {
-        size_t number = plan->operands[i].number;
-        plan->operands[i].data = (char *)data[number] + plan->arrays[number].start;
+static bool has_same_threads(const Call *call) {
+    for (const Pass *pass = call->passes; pass; pass = pass->next) {
+        int threads = pass->nest ? pass->nest->threads : pass->sweep.threads;
+        if (threads != lw_threads_for(nanoseconds_of(pass))) {
+            return false;
+        }
     }
-    Scratch *scratch = lw_borrow_scratch((size_t)sweep->threads * sweep->scratch_size);
-    if (!scratch) {
-        return false;
-    }
-    lw_run_sweep(sweep, lw_align_scratch(scratch->memory));
-    lw_return_scratch(scratch);
     return true;
 }
 
+static void move_loop(const Loop *loop, const KeptArray *arrays, void *const *data) {
+    for (size_t i = 0; i < loop->operand_count; i++) {
+        LoopOperand *operand = &loop->operands[i];
+        if (operand->owner) {
+            uintptr_t offset = (uintptr_t)operand->data - arrays[operand->owner - 1].address;
+            operand->data = (char *)data[operand->owner - 1] + (intptr_t)offset;
+        }
+    }
+}
+
+static void move_plan(KeptPlan *plan, void *const *data, size_t count) {
+    for (const Pass *pass = plan->call.passes; pass; pass = pass->next) {
+        move_loop(pass->nest ? &pass->nest->loop : &pass->sweep.loop, plan->arrays, data);
+    }
+    for (size_t i = 0; i < count; i++) {
+        plan->arrays[i].address = (uintptr_t)data[i];
+    }
+}
+
 static bool repeat(KeptPlan *plan, const lw_array *inputs, const lw_array *outputs) {
-    const Lowered *lowered = &plan->signature->lowered;
+    const Lowered *lowered = &plan->call.whole->lowered;
     size_t input_count = lowered->program.input_count;
     void *data[MOST_OPERANDS];
-    for (size_t i = 0; i < lowered->program.operand_count; i++) {
+    size_t count = lowered->program.operand_count;
+    for (size_t i = 0; i < count; i++) {
         const lw_array *array = i < input_count ? &inputs[i] : &outputs[i - input_count];
         data[i] = array->data;
         if (!matches(&plan->arrays[i], array) ||
@@ -175,8 +209,11 @@ static bool repeat(KeptPlan *plan, const lw_array *inputs, const lw_array *outpu
             return false;
         }
     }
-    return plan->sweep.threads == lw_threads_for(plan->sweep.nanoseconds) &&
-           lw_weak_integers_fit(&lowered->checks, data) && run_kept_sweep(plan, data);
+    if (!has_same_threads(&plan->call) || !lw_weak_integers_fit(&lowered->checks, data)) {
+        return false;
+    }
+    move_plan(plan, data, count);
+    return lw_run_call(&plan->call) == LW_OK;
 }
 
 bool lw_try_repeating(lw_kernel *kernel, const lw_array *inputs, const lw_array *outputs) {
@@ -184,7 +221,7 @@ bool lw_try_repeating(lw_kernel *kernel, const lw_array *inputs, const lw_array 
     if (!take(plan)) {
         return false;
     }
-    bool has_run = plan->signature && repeat(plan, inputs, outputs);
+    bool has_run = plan->has_call && repeat(plan, inputs, outputs);
     give_back(plan);
     return has_run;
 }

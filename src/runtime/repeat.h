@@ -7,9 +7,13 @@
 
 /* Room for a plan, so that keeping one allocates nothing. */
 struct KeptPlan *lw_create_kept_plan(Arena *arena);
+void lw_free_kept_plan(struct KeptPlan *plan);
 
-/* Keeps a planned call, if it is one short sweep over few operands and axes. */
-void lw_keep_plan(const Call *call);
+/* Drops the kept plan, and gives its PLANNING_WORDS for the next one. NULL if it is in use. */
+void *lw_take_plan_memory(lw_kernel *kernel);
+/* For a call that was planned in that memory. This keeps it if it ran, is short, and has few
+ * operands and axes. Otherwise it frees the call. */
+void lw_return_plan_memory(Call *call, bool has_run);
 
 /* Runs the call if it is valid, and the kept plan suits it. It reports no errors. */
 bool lw_try_repeating(lw_kernel *kernel, const lw_array *inputs, const lw_array *outputs);

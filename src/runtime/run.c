@@ -13,18 +13,23 @@ lw_status lw_run(lw_kernel *kernel, const lw_array *inputs, size_t input_count,
         return LW_OK;
     }
     uint64_t memory[PLANNING_WORDS];
-    Call call = {.kernel = kernel,
-                 .inputs = inputs,
-                 .outputs = outputs,
-                 .input_count = input_count,
-                 .output_count = output_count,
-                 .arena = {.next = (char *)memory, .left = sizeof memory}};
+    void *kept_memory = is_complete ? lw_take_plan_memory(kernel) : NULL;
+    Call call = {
+        .kernel = kernel,
+        .inputs = inputs,
+        .outputs = outputs,
+        .input_count = input_count,
+        .output_count = output_count,
+        .arena = {.next = kept_memory ? kept_memory : (void *)memory, .left = sizeof memory}};
     lw_status status = lw_plan_call(&call);
     if (status == LW_OK) {
-        lw_keep_plan(&call);
         status = lw_run_call(&call);
     }
-    lw_free_call(&call);
+    if (kept_memory) {
+        lw_return_plan_memory(&call, status == LW_OK);
+    } else {
+        lw_free_call(&call);
+    }
     return status;
 }
 

@@ -8,15 +8,12 @@
 
 static LoweredPlan lower_plan(Arena *home, const ReductionPlan *plan, Signature *whole) {
     Signature **stages = lw_arena_allocate(home, plan->stage_count, sizeof(Signature *));
-    Signature **rereading = lw_arena_allocate(home, plan->stage_count, sizeof(Signature *));
     for (size_t i = 0; i < plan->stage_count; i++) {
         const Stage *stage = &plan->stages[i];
         const Graph *graph = stage->gives ? &stage->folding : &stage->map;
         stages[i] = lw_add_part(home, whole, lw_lower_graph(home, graph));
-        rereading[i] = lw_add_part(home, whole, stages[i]->lowered);
-        rereading[i]->rereads = true;
     }
-    return (LoweredPlan){plan, stages, rereading};
+    return (LoweredPlan){plan, stages};
 }
 
 static const char *called_name(Arena *arena, const Location *site) {
@@ -39,18 +36,18 @@ static Program describe_sources(Arena *home, const Program *program, const Reduc
 
 const Stages *lw_lower_stages(Arena *home, const Program *program, const Graph *graph,
                               Signature *whole) {
-    const ReductionPlan *general = lw_plan_reductions(home, graph, COSTLY_RECOMPUTED);
-    if (!general) {
+    const ReductionPlan *by_rows = lw_plan_reductions(home, graph, COSTLY_KEPT);
+    if (!by_rows) {
         return NULL;
     }
-    const ReductionPlan *by_rows = lw_plan_reductions(home, graph, COSTLY_KEPT);
+    bool keeps = by_rows->sources[by_rows->source_count - 1].kind == SOURCE_KEPT;
+    const ReductionPlan *general =
+        keeps ? lw_plan_reductions(home, graph, COSTLY_RECOMPUTED) : by_rows;
     Stages *stages = lw_arena_allocate(home, 1, sizeof *stages);
     stages->program = describe_sources(home, program, general);
     stages->general = lower_plan(home, general, whole);
     stages->general.stages[general->stage_count - 1]->shape_inputs = general->output_shapes;
-    stages->by_rows = by_rows->source_count > general->source_count
-                          ? lower_plan(home, by_rows, whole)
-                          : stages->general;
+    stages->by_rows = keeps ? lower_plan(home, by_rows, whole) : stages->general;
     stages->combines = lw_arena_allocate(home, general->source_count, sizeof(Signature *));
     for (size_t i = 0; i < general->source_count; i++) {
         if (general->sources[i].kind == SOURCE_RESULT) {

@@ -10,7 +10,6 @@
 typedef struct LoweredPlan {
     const ReductionPlan *plan;
     Signature **stages;
-    Signature **rereading; /* the same, with `rereads` set */
 } LoweredPlan;
 
 typedef struct Stages {

@@ -15,6 +15,7 @@ typedef struct View {
     const int64_t *strides; /* never NULL */
     int64_t length;         /* how many elements */
     int64_t low, high;      /* its bytes lie from data + low up to data + high */
+    int owner;              /* one more than its number among the caller's arrays, or 0 */
 } View;
 
 static inline int64_t lw_min(int64_t a, int64_t b) {

@@ -118,7 +118,7 @@ static void check_fold(Arena *arena, void *context) {
     CpuKernel *kernel;
     assert_int_equal(lw_cpu_create(&program, (IrVariant){0}, &kernel), LW_OK);
     Guarded scratch = guarded_map(lw_cpu_scratch_size(kernel));
-    lw_cpu_fold(kernel, (void *[]){x, partials, partials}, accumulating, COUNT, scratch.begin);
+    lw_cpu_fold(kernel, (void *[]){x, partials, partials}, &accumulating, 0, COUNT, scratch.begin);
     size_t size = lw_dtype_size(operands[1]);
     for (size_t i = 0; i < CPU_FOLD_PERIOD; i++) {
         assert_true(memcmp((char *)partials + i * size, &expected[i], size) == 0);

@@ -95,10 +95,36 @@ static void any_other_change_is_planned_and_checked_anew(void **state) {
     bad = good;
     bad.inputs[0].data = NULL;
     assert_refused(run(&bad), LW_ERROR_VALUE, "NULL data");
+    assert_ok(run(&good));
     weak = INT64_MAX;
     assert_refused(run(&good), LW_ERROR_VALUE, "int32");
-    weak = 7;
-    assert_true(repeats(&good));
+}
+
+/* The first call's arrays are all one, so only their places in the call tell them apart. */
+static void check_reduction(const char *source, lw_array output, const int32_t *wanted) {
+    lw_kernel *reducing = kernel_for(source);
+    int32_t first[LENGTH] = {0}, results[LENGTH] = {0};
+    lw_array inputs[] = {DENSE(numbers, LW_INT32, ROWS, COLUMNS),
+                         DENSE(numbers, LW_INT32, ROWS, COLUMNS)};
+    reset_numbers();
+    output.data = first;
+    assert_ok(lw_run(reducing, inputs, 2, &output, 1));
+    inputs[0].data = numbers + 20;
+    inputs[1].data = numbers + 1;
+    output.data = results;
+    assert_true(lw_try_repeating(reducing, inputs, &output));
+    assert_memory_equal(results, wanted, sizeof results);
+    output.data = numbers + 21;
+    assert_false(lw_try_repeating(reducing, inputs, &output));
+    lw_kernel_free(reducing);
+}
+
+static void reductions_keep_their_plans_too(void **state) {
+    (void)state;
+    check_reduction("int32(sum(x - y, axis=-1)) + max(y, axis=-1)", DENSE(NULL, LW_INT32, ROWS),
+                    (int32_t[LENGTH]){80, 84, 88});
+    check_reduction("int32(mean(x) * 2) + max(y, axis=0)", DENSE(NULL, LW_INT32, COLUMNS),
+                    (int32_t[LENGTH]){60, 61, 62, 63});
 }
 
 int main(void) {
@@ -106,6 +132,7 @@ int main(void) {
         cmocka_unit_test(the_plan_serves_other_addresses_and_values),
         cmocka_unit_test(every_overlap_is_still_noticed),
         cmocka_unit_test(any_other_change_is_planned_and_checked_anew),
+        cmocka_unit_test(reductions_keep_their_plans_too),
     };
     kernel = kernel_for("x + row + weak");
     int failures = cmocka_run_group_tests(tests, NULL, NULL);

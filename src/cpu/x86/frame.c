@@ -212,8 +212,10 @@ static void align(Bytes *code) {
 static void prefetch_inputs(Assembly *assembly) {
     const unsigned to_second_level = 2;
     for (size_t i = 0; i < pointer_count(assembly) && !assembly->streams[i].is_output; i++) {
-        size_t size =
-            assembly->streams[i].is_strided ? 0 : assembly->step * assembly->streams[i].size;
+        Stream stream = assembly->streams[i];
+        bool is_wanted = lw_set_is_empty(assembly->only_prefetched) ||
+                         lw_set_has(assembly->only_prefetched, stream.operand);
+        size_t size = is_wanted && !stream.is_strided ? assembly->step * stream.size : 0;
         for (size_t offset = 0; offset < size; offset += CACHE_LINE) {
             Address ahead =
                 lw_x86_memory(pointers[i], (int32_t)offset + assembly->prefetch_distance);

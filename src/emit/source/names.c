@@ -72,14 +72,24 @@ bool lw_is_identifier(const char *name) {
     return is_letter(name[0]) && name[length] == '\0' && length <= MAX_NAME_LENGTH;
 }
 
+static bool has_word(const char *list, const char *word, size_t length) {
+    for (const char *found = list; (found = strstr(found, word)); found++) {
+        if ((found == list || found[-1] == ' ') && (found[length] == ' ' || !found[length])) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static bool is_listed(const char *name, size_t length) {
+    char word[MAX_NAME_LENGTH + 1] = "";
+    if (length == 0 || length > MAX_NAME_LENGTH) {
+        return false;
+    }
+    memcpy(word, name, length);
     for (size_t i = 0; i < LW_COUNT(reserved_words); i++) {
-        for (const char *word = reserved_words[i]; *word;) {
-            size_t word_length = strcspn(word, " ");
-            if (word_length == length && memcmp(word, name, length) == 0) {
-                return true;
-            }
-            word += word_length + (word[word_length] == ' ');
+        if (has_word(reserved_words[i], word, length)) {
+            return true;
         }
     }
     return false;
