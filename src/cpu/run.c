@@ -158,56 +158,55 @@ static inline void finish(const Call *call, size_t start, size_t end) {
     }
 }
 
-/* Whether each dense output's element starts a cache line, or if not `wants_lines`, suits a store
- * that bypasses the cache. */
-static bool is_aligned_at(const Call *call, size_t index, bool wants_lines) {
+/* How many elements precede one that starts a cache line, in the narrowest dense output. If the
+ * others can be aligned along with it, they are there too. */
+static size_t head_length(const Call *call) {
+    const CpuKernel *kernel = call->kernel;
+    size_t narrowest = SIZE_MAX;
+    size_t length = 0;
+    for (size_t i = kernel->input_stream_count; i < kernel->stream_count; i++) {
+        Stream stream = kernel->streams[i];
+        if (!stream.is_strided && stream.size < narrowest) {
+            narrowest = stream.size;
+            length = (0 - (uintptr_t)element(call, stream, 0)) % CACHE_LINE / stream.size;
+        }
+    }
+    /* Less than a vector would need copies, so that takes in whole lines as well. */
+    return length > 0 && length < kernel->lanes ? length + CACHE_LINE : length;
+}
+
+/* In place, the loads have brought the outputs into the cache anyway. */
+static bool can_stream_from(const Call *call, size_t start) {
     const CpuKernel *kernel = call->kernel;
     size_t vector_size = kernel->target->vector_size;
     for (size_t i = kernel->input_stream_count; i < kernel->stream_count; i++) {
         Stream stream = kernel->streams[i];
         size_t span = kernel->lanes * stream.size;
-        size_t alignment = wants_lines ? CACHE_LINE : span < vector_size ? span : vector_size;
-        if (!stream.is_strided &&
-            ((uintptr_t)element(call, stream, index) & (alignment - 1)) != 0) {
+        size_t alignment = span < vector_size ? span : vector_size;
+        if (!stream.is_strided && (uintptr_t)element(call, stream, start) % alignment != 0) {
             return false;
         }
     }
-    return true;
-}
-
-/* A head shorter than a vector would need copies, so it takes in the next aligned stretch. */
-static bool find_aligned_start(const Call *call, bool wants_lines, size_t *start) {
-    for (size_t index = 0; index < CACHE_LINE; index++) {
-        if (is_aligned_at(call, index, wants_lines)) {
-            *start = index > 0 && index < call->kernel->lanes ? index + CACHE_LINE : index;
-            return true;
-        }
-    }
-    return false;
+    return !is_in_place(call);
 }
 
 static bool is_long(size_t count, CpuStores stores) {
     return count >= (stores == STORES_STREAMED ? FEWEST_FOR_STREAMED : FEWEST_FOR_ALIGNING);
 }
 
-/* Starts a long row with a head that aligns its outputs, and gives where the rest starts. */
+/* Starts a long row with a head that aligns its outputs, and gives where the rest starts. A store
+ * that straddles two lines is slow, and so is a line that gets both kinds of store. */
 static size_t start_long_row(const Call *call, size_t count, CpuStores stores) {
-    size_t start = 0;
-    /* A line that gets both kinds of store is slow, so whole lines come first. */
-    if (!call->kernel->target ||
-        !(find_aligned_start(call, true, &start) || find_aligned_start(call, false, &start))) {
-        return 0;
-    }
+    size_t start = head_length(call);
     finish(call, 0, start);
-    /* In place, the loads have brought the outputs into the cache anyway. */
-    bool is_streamed = stores == STORES_STREAMED && !is_in_place(call);
+    bool is_streamed = stores == STORES_STREAMED && can_stream_from(call, start);
     return is_streamed ? sweep(call, LOOP_STREAMED, start, count) : start;
 }
 
 /* Computes the elements from `start` on, when all those before them are done. A long row
  * starts at 0. */
 static void run_rest(const Call *call, size_t start, size_t count, CpuStores stores) {
-    if (is_long(count, stores)) {
+    if (call->kernel->target && is_long(count, stores)) {
         start = start_long_row(call, count, stores);
     }
     if (count - start >= FEWEST_FOR_WIDE) {

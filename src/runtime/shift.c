@@ -40,7 +40,7 @@ Shift lw_find_shift(const Call *call, OperandSet operands) {
     int64_t up = 0;
     for (size_t i = 0; i < call->input_count; i++) {
         const View *input = &call->views[i];
-        if (lw_set_has(operands, i) &&
+        if (lw_set_has(operands, i) && stride != 0 &&
             lw_broadcast_stride(input, output->rank, shift.axis) == stride &&
             !lw_is_in_place(input, output) && lw_overlap(input, output) != OVERLAP_NONE) {
             lw_set_add(&shift.inputs, i);
