@@ -10,6 +10,8 @@
 
 enum {
     PREFETCH_DISTANCE = 1024,
+    LIGHT_PREFETCH_DISTANCE = 256,
+    LIGHT_BODY = 6,      /* instructions for each input */
     STAND_IN_BLOCK = 8,  /* the interpreter's, where it only stands in for generated code */
     SPILLS_PER_SLOT = 2, /* a value may take two registers */
     SPILLS_TO_SPARE = 64 /* for interleaving, and for what the rules add */
@@ -169,12 +171,21 @@ static void generate_and_map(Arena *arena, void *context) {
     generation->loop = loop;
 }
 
-/* The processor's own prefetching serves a loop that only reads best. */
+static bool is_light(const CpuKernel *kernel) {
+    const IrProgram *body = &kernel->bodies[BODY_COMMON];
+    return (size_t)(body->length - body->loop_start) <= LIGHT_BODY * kernel->input_stream_count;
+}
+
+/* A loop that only reads, or does little else, runs far enough ahead by itself. Prefetches then
+ * slow its trips to memory, and help only a little within the cache. */
 static int32_t prefetch_distance_of(const CpuKernel *kernel, LoopKind kind) {
     if (!lw_set_is_empty(kernel->fetched_ahead)) {
         return CPU_FAR_AHEAD;
     }
-    return kind == LOOP_FOLDING ? 0 : PREFETCH_DISTANCE;
+    if (kind == LOOP_FOLDING || (kind == LOOP_STREAMED && is_light(kernel))) {
+        return 0;
+    }
+    return is_light(kernel) ? LIGHT_PREFETCH_DISTANCE : PREFETCH_DISTANCE;
 }
 
 /* Threads may race to generate a loop, and the first to finish wins: a lock could be held across a
