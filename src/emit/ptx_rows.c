@@ -26,6 +26,7 @@ typedef struct Printer {
     const PtxTeam *team;
     Held *held;
     size_t table_count;
+    size_t held_words; /* as the latest step began */
 } Printer;
 
 /* A step's program, and the registers for the element being printed. */
@@ -225,7 +226,10 @@ static void load_inputs(Printer *printer, const Code *code) {
             printer->held[input].packets = lw_ptx_load_runs(&printer->member, input);
         }
     }
-    lw_ptx_keep_order(&printer->writer);
+    /* What a later step adds, such as a norm's weights, is likely to be in the cache. */
+    if (code->step == printer->rows->steps) {
+        lw_ptx_keep_order(&printer->writer);
+    }
 }
 
 /* Every load comes before the first store, so an output may be exactly an input. A thread that is
@@ -284,26 +288,6 @@ static void print_step(Printer *printer, const PtxRowStep *step) {
 
 /* ---- The kernel ---- */
 
-static void print_body(Printer *printer) {
-    const PtxRows *rows = printer->rows;
-    size_t elements = lw_team_elements(printer->team);
-    printer->held = lw_arena_allocate(printer->arena, rows->operand_count, sizeof(Held));
-    size_t slot_size = sizeof(uint32_t);
-    for (size_t i = 0; i < rows->operand_count; i++) {
-        printer->held[i].elements = lw_arena_allocate(printer->arena, elements, sizeof(PtxValue));
-        if (role_of(printer, i) == PTX_ROLE_RESULT &&
-            lw_dtype_size(dtype_of(printer, i)) > slot_size) {
-            slot_size = lw_dtype_size(dtype_of(printer, i));
-        }
-    }
-    printer->folder = lw_ptx_folder(&printer->writer, printer->team, slot_size);
-    printer->member = lw_ptx_find_member(&printer->folder, rows, printer->layout);
-    for (size_t i = 0; i < rows->step_count; i++) {
-        print_step(printer, &rows->steps[i]);
-    }
-    lw_ptx_do(&printer->writer, "ret");
-}
-
 /* The registers that a thread's elements take, as they are loaded or as they are kept. */
 static size_t count_held_words(const Printer *printer) {
     size_t loaded = 0;
@@ -319,13 +303,34 @@ static size_t count_held_words(const Printer *printer) {
     return loaded > kept ? loaded : kept;
 }
 
+static void print_body(Printer *printer) {
+    const PtxRows *rows = printer->rows;
+    size_t elements = lw_team_elements(printer->team);
+    printer->held = lw_arena_allocate(printer->arena, rows->operand_count, sizeof(Held));
+    size_t slot_size = sizeof(uint32_t);
+    for (size_t i = 0; i < rows->operand_count; i++) {
+        printer->held[i].elements = lw_arena_allocate(printer->arena, elements, sizeof(PtxValue));
+        if (role_of(printer, i) == PTX_ROLE_RESULT &&
+            lw_dtype_size(dtype_of(printer, i)) > slot_size) {
+            slot_size = lw_dtype_size(dtype_of(printer, i));
+        }
+    }
+    printer->folder = lw_ptx_folder(&printer->writer, printer->team, slot_size);
+    printer->member = lw_ptx_find_member(&printer->folder, rows, printer->layout);
+    for (size_t i = 0; i < rows->step_count; i++) {
+        printer->held_words = count_held_words(printer);
+        print_step(printer, &rows->steps[i]);
+    }
+    lw_ptx_do(&printer->writer, "ret");
+}
+
 /* For a ragged team's conditions ptxas would take so many registers that a third or fourth block
  * has no room. It also fills any limit that it is given, so a kernel with few conditions and few
  * values gets none. Measured on an H200. */
 static void print_register_limit(const Printer *printer) {
     enum { MANY_THREADS = 128, FEW_WORDS = 32, MANY_WORDS = 64 };
     enum { REGISTERS_FOR_FEW = 64, REGISTERS_FOR_MANY = 80 };
-    size_t words = count_held_words(printer);
+    size_t words = printer->held_words;
     const PtxRows *rows = printer->rows;
     bool holds_past_a_fold = rows->step_count > 1 && !rows->steps[rows->step_count - 1].is_per_row;
     if (!holds_past_a_fold || !printer->team->is_ragged ||

@@ -6,12 +6,9 @@
 
 /* What a launch may pass to a kernel. */
 enum { PARAMETER_WORDS = 4096 / sizeof(int64_t) };
-enum {
-    SHORTEST_TRANSPOSED_AXIS = 16,
-    MAX_SQUARE_ELEMENTS = 64,
-    NARROW_SQUARE_BYTES = 32,
-    MAX_SQUARE_ROWS = 16
-};
+enum { SHORTEST_TRANSPOSED_AXIS = 16 };
+/* Measured on an H200. A narrow square has one column. */
+enum { MAX_SQUARE_ELEMENTS = 64, MAX_SCATTERED_ELEMENTS = 16, NARROW_SQUARE_BYTES = 32 };
 
 static bool moves(const StreamLaunch *launch, const LoopOperand *operand) {
     return !lw_set_has(launch->uniform, operand->number);
@@ -133,16 +130,10 @@ static bool has_packed_columns(const Loop *loop, const LoopOperand *operand, int
            is_aligned(operand, down, bytes) && operand->strides[down + 1] % bytes == 0;
 }
 
-static void choose_squares(StreamLaunch *launch, int crossing) {
-    Loop *loop = &launch->loop;
-    for (int axis = crossing; axis < loop->rank - 2; axis++) {
-        lw_swap_axes(loop, axis, axis + 1);
-    }
-    int64_t lanes = launch->layout.max_lanes;
-    int64_t rows = lanes == 1
-                       ? lw_min(NARROW_SQUARE_BYTES / widest_size(launch, loop), MAX_SQUARE_ROWS)
-                       : lw_min(lanes, MAX_SQUARE_ELEMENTS / lanes);
-    launch->layout.square_rows = (uint8_t)rows;
+/* Gives whether any input's columns are packed. */
+static bool choose_square_reaches(StreamLaunch *launch, int64_t rows) {
+    const Loop *loop = &launch->loop;
+    bool is_any_crossed = false;
     for (size_t i = 0; i < loop->operand_count; i++) {
         const LoopOperand *operand = &loop->operands[i];
         uint8_t *reach = &launch->layout.reaches[operand->number];
@@ -151,8 +142,25 @@ static void choose_squares(StreamLaunch *launch, int crossing) {
         } else if (*reach == PTX_SCATTERED && !operand->is_output &&
                    has_packed_columns(loop, operand, rows)) {
             *reach = PTX_CROSSED;
+            is_any_crossed = true;
         }
     }
+    return is_any_crossed;
+}
+
+/* Only packed columns repay a large square. */
+static void choose_squares(StreamLaunch *launch, int crossing) {
+    Loop *loop = &launch->loop;
+    for (int axis = crossing; axis < loop->rank - 2; axis++) {
+        lw_swap_axes(loop, axis, axis + 1);
+    }
+    int64_t lanes = launch->layout.max_lanes;
+    int64_t rows = lanes == 1 ? NARROW_SQUARE_BYTES / widest_size(launch, loop) : lanes;
+    rows = lw_min(rows, MAX_SQUARE_ELEMENTS / lanes);
+    if (!choose_square_reaches(launch, rows)) {
+        rows = lw_min(rows, MAX_SCATTERED_ELEMENTS / lanes);
+    }
+    launch->layout.square_rows = (uint8_t)rows;
 }
 
 /* ---- Planning ---- */
