@@ -204,7 +204,9 @@ static IrValue before_significand(Maker *maker, IrValue x) {
 }
 
 static IrValue random_fix_up_table(Maker *maker, IrType type) {
-    uint64_t table = random_below(maker->seed, FIX_UP_CODES) * 0x11; /* both kinds of NaN */
+    enum { SIGNED_INFINITY = 6 }; /* it would show a NaN's sign, which is left open */
+    uint64_t nan_code = random_below(maker->seed, FIX_UP_CODES);
+    uint64_t table = (nan_code == SIGNED_INFINITY ? 0 : nan_code) * 0x11; /* both kinds of NaN */
     for (int shift = 4 * CLASS_ZERO; shift < 4 * CLASS_COUNT; shift += 4) {
         table |= random_below(maker->seed, FIX_UP_CODES) << shift;
     }
