@@ -11,7 +11,8 @@ export PTXAS = $(shell command -v ptxas || echo $(PACKAGES)/nvidia/cuda_nvcc/bin
 # They run WGSL with the wgpu wheel's library, unless this names another.
 export LANEWISE_WGPU ?= $(shell ls $(PACKAGES)/wgpu/resources/libwgpu_native-release.so 2>/dev/null)
 
-.PHONY: demo test lint sanitize sanitize-threads fuzz accuracy coefficients reference bench clean test-tools test-build package
+.PHONY: demo test lint sanitize sanitize-threads fuzz accuracy coefficients reference bench clean
+.PHONY: test-tools test-build package
 .PHONY: test-packages test-aarch64 test-nehalem test-avx512 test-windows test-tint
 
 demo:
@@ -49,11 +50,10 @@ sanitize: test-tools
 # addresses on recent kernels.
 sanitize-threads: test-tools
 	cmake -S . -B build/threads -DLANEWISE_TESTS=ON -DCMAKE_BUILD_TYPE=Debug \
-	    -DCMAKE_C_FLAGS='-O1 -g1 -fsanitize=thread'
+	    -DCMAKE_C_FLAGS='-O1 -fsanitize=thread'
 	cmake --build build/threads --parallel $(JOBS) --target test_threads
-	for isa in '' portable; do \
-	    LANEWISE_ISA=$$isa TSAN_OPTIONS='halt_on_error=1 die_after_fork=0' \
-	    setarch --addr-no-randomize build/threads/tests/c/test_threads || exit; done
+	setarch -R build/threads/tests/c/test_threads --no-forks
+	LANEWISE_ISA=portable setarch -R build/threads/tests/c/test_threads --no-forks
 
 # Runs each fuzz target for SECONDS, or just those in TARGETS. Tracing comparisons halves the speed.
 SECONDS = 60
@@ -132,7 +132,7 @@ bench: test-tools
 	$(PYTHON) -m bench $(ARGS)
 
 clean:
-	rm -rf build $(VENV)
+	rm -rf build dist $(VENV)
 
 test-tools:
 	@tools/setup.sh test

@@ -347,21 +347,27 @@ static void no_job_obeys_the_state_or_changes_a_flag(void **state) {
     }
 }
 
-int main(void) {
+/* ThreadSanitizer cannot follow a child that starts threads, and so needs --no-forks. */
+int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(threads_start_only_for_long_arrays),
         cmocka_unit_test(callers_race_through_every_job_with_a_pool_of_three_or_one),
         cmocka_unit_test(workers_wake_and_take_no_signals),
         cmocka_unit_test(callers_share_a_new_kernel_while_the_thread_count_changes),
         cmocka_unit_test(the_host_scheduler_replaces_the_pool),
+        cmocka_unit_test(no_job_obeys_the_state_or_changes_a_flag),
+    };
+    const struct CMUnitTest tests_that_fork[] = {
         cmocka_unit_test(a_child_forked_from_a_busy_pool_has_its_own),
         cmocka_unit_test(a_thread_that_cannot_start_is_done_without),
         cmocka_unit_test(the_callers_floating_point_state_is_ignored_and_kept),
-        cmocka_unit_test(no_job_obeys_the_state_or_changes_a_flag),
     };
     prepare_jobs();
     triple = kernel_for("x * 3");
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    if (argc < 2 || strcmp(argv[1], "--no-forks") != 0) {
+        failures += cmocka_run_group_tests(tests_that_fork, NULL, NULL);
+    }
     lw_kernel_free(triple);
     return failures;
 }

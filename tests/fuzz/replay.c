@@ -1,5 +1,5 @@
 /* Stands in for libFuzzer under any compiler. It gives the target each file that is named, with
- * some changed copies of it; with no file, it gives random bytes. */
+ * some changed copies of it, and then random bytes. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,8 +50,6 @@ int main(int argc, char **argv) {
     for (int i = 1; i < argc; i++) {
         try_file(argv[i]);
     }
-    if (argc == 1) {
-        try_random_bytes();
-    }
+    try_random_bytes();
     return 0;
 }
