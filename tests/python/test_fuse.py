@@ -305,6 +305,7 @@ def test_a_trace_keeps_no_array_alive():
 def accumulate(x, y):
     total = x * 2
     alias, before = total, total + 0
+    total = total.conj()  # the same array, since it is real
     total += y
     total **= 2
     np.maximum(total, 3, out=total)

@@ -113,7 +113,7 @@ class Array(Tracer):
         return np.imag(self)
 
     def conj(self) -> Any:
-        return np.conjugate(self)
+        return np.conjugate(self) if self.dtype.kind == "c" else self
 
     conjugate = conj
 
