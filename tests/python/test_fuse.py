@@ -257,6 +257,18 @@ def test_a_global_that_changes_is_noticed(monkeypatch, traces):
     assert len(traces) == 3
 
 
+@pytest.mark.parametrize("shape", [(), (5000,), (50, 100)])
+@pytest.mark.parametrize("change", [-0.0, 3.0])
+def test_a_captured_array_counts_as_it_was_at_each_use(shape, change):
+    def change_one_element(x):
+        signs = np.zeros(shape).T
+        before = np.copysign(x, signs) + signs
+        signs.flat[signs.size // 3] = change
+        return before, np.copysign(x, signs) + signs
+
+    assert_as_numpy(lw.fuse(change_one_element), np.ones(shape).T)
+
+
 def test_a_closure_variable_that_changes_is_noticed(traces):
     fused = lw.fuse(lambda x: x * scale)
     scale = 2
@@ -345,13 +357,6 @@ def change_captured(x):
     return total
 
 
-def reuse_buffer(x):
-    buffer = np.ones(25)
-    x = x * buffer
-    buffer[3] = 2
-    return x * buffer
-
-
 def assign_part(x):
     y = x * 2
     y[x < 0] = 0
@@ -395,7 +400,6 @@ def catch_refusal(x):
         (change_argument, "in place on an argument"),
         (change_view, "a view"),
         (change_captured, "from elsewhere"),
-        (reuse_buffer, "changes an array after using it"),
         (assign_part, r"assigning.*np\.where"),
         (catch_refusal, "indexing"),
     ],

@@ -19,9 +19,6 @@ from .._programs import Device, Mode, cached_kernel
 from .._wrapped import is_instance, layers_of
 from .captures import Captures, Watch
 
-_SAMPLED_ELEMENTS = 1024
-
-
 # extension/dispatcher.c reads the fields of these two by position.
 
 
@@ -86,8 +83,9 @@ def _has_own_arithmetic(value: object) -> bool:
     return type(value) is np.matrix or (is_special and not (layers_of(value) or kind_of(value)))
 
 
-def _sample(array: Any) -> bytes:
-    return bytes(array.flat[:: array.size // _SAMPLED_ELEMENTS | 1].tobytes())
+def _have_same_bits(a: Any, b: Any) -> bool:
+    bits = np.dtype((np.uint8, a.itemsize))
+    return a.dtype == b.dtype and np.array_equal(a[..., None].view(bits), b[..., None].view(bits))
 
 
 class Recording:
@@ -103,7 +101,6 @@ class Recording:
         self._slots: dict[Node, int] = {}
         self._examples: dict[Node, Any] = {}
         self._captured: dict[int, Node] = {}
-        self._samples: list[tuple[Any, bytes]] = []
 
     def refuse(self, message: str) -> NoReturn:
         """The function cannot get round this by catching it: it would not have had it to catch."""
@@ -147,12 +144,15 @@ class Recording:
         return node
 
     def capture(self, array: Any) -> Node:
-        """An array that is not an argument. The kernel reads it once the function has returned."""
-        if id(array) not in self._captured:
-            self._captured[id(array)] = self.add_input(self.keep(array), "captured")
-            if type(array) is np.ndarray:
-                self._samples.append((array, _sample(array)))
-        return self._captured[id(array)]
+        """An array that is not an argument. The function may change it before the kernel runs."""
+        may_change = type(array) is np.ndarray and array.flags.writeable
+        node = self._captured.get(id(array))
+        if not node or (may_change and not _have_same_bits(array, self.values[self._slots[node]])):
+            slot = self.keep(array)  # Its id must stay its own.
+            if may_change:
+                slot = self.keep(array.copy("K"))
+            node = self._captured[id(array)] = self.add_input(slot, "captured")
+        return node
 
     def example(self, node: Node) -> Any:
         """Something of the node's type and rank, which the trace now depends on."""
@@ -185,8 +185,6 @@ class Recording:
     def finish(self, outputs: list[Node], is_tuple: bool, mode: Mode, device: Device) -> Trace:
         if self.refusal:
             raise self.refusal
-        if any(_sample(array) != sample for array, sample in self._samples):
-            raise TypeError("the function changes an array after using it, which cannot be traced")
         inputs = sorted(_graph.sources_of(outputs, self._slots), key=self._slots.__getitem__)
         kernel = cached_kernel(_graph.write_program(outputs, inputs), mode, device)
         slots = tuple(self._slots[node] for node in inputs)
