@@ -56,7 +56,11 @@ static void work_with_scratch(Arena *arena, void *context) {
 
 void lw_with_scratch(Arena *arena, void (*work)(Arena *arena, Arena *scratch, void *context),
                      void *context) {
-    ScratchJob job = {.work = work, .context = context};
+    uint64_t first_block[SMALLEST_BLOCK / sizeof(uint64_t)];
+    ScratchJob job = {
+        work,
+        context,
+        {.next = (char *)first_block, .left = sizeof first_block, .total = sizeof first_block}};
     lw_status status = lw_try(arena, work_with_scratch, &job);
     lw_arena_free(&job.scratch);
     if (status != LW_OK) {

@@ -1,28 +1,16 @@
 #include "base/once.h"
 
+#include "base/spares.h"
+
 typedef struct Built {
     const void *result;
     Arena memory;
 } Built;
 
-/* Most builds are small, so each goes on in the memory that an earlier one left. Builds nest and
- * race, so there are several such places. */
-enum { SPARE_COUNT = 4 };
-static _Atomic(Built *) spares[SPARE_COUNT];
-
-static Built *take_spare(void) {
-    Built *spare = NULL;
-    for (size_t i = 0; i < SPARE_COUNT && !spare; i++) {
-        spare = atomic_exchange(&spares[i], NULL);
-    }
-    return spare;
-}
-
-static void leave_spare(Built *spare) {
-    for (size_t i = 0; i < SPARE_COUNT && spare; i++) {
-        spare = atomic_exchange(&spares[i], spare);
-    }
-}
+/* Most builds are small, so each goes on in the memory that an earlier one left. Builds
+ * nest, and each depth has its own, so a failure does not change what ends up where. */
+enum { DEPTHS = 3 };
+static Spares spares_by_depth[DEPTHS];
 
 typedef struct Job {
     Build *build;
@@ -41,20 +29,24 @@ const void *lw_once(Arena *caller, Once *once, Build *build, const void *context
     if (winner) {
         return winner->result;
     }
-    Built *spare = take_spare();
+    Spares *spares = &spares_by_depth[caller->once_depth % DEPTHS];
+    Built *spare = lw_take_spare(spares);
     const Arena earlier = spare ? spare->memory : (Arena){0};
     Arena arena = earlier;
+    arena.once_depth = caller->once_depth + 1;
     Job job = {build, context, NULL};
     lw_status status = lw_try(&arena, run, &job);
     if (status == LW_OK) {
         job.built->memory = arena;
         if (atomic_compare_exchange_strong(&once->built, &winner, job.built)) {
-            leave_spare(job.built);
+            lw_leave_spare(spares, job.built);
             return job.built->result;
         }
     }
     lw_arena_rewind(&arena, earlier);
-    leave_spare(spare);
+    if (spare) {
+        lw_leave_spare(spares, spare);
+    }
     if (status != LW_OK) {
         lw_rethrow(caller, status);
     }

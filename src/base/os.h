@@ -13,7 +13,7 @@
 #define LW_BY_SYSTEM(others, apple, windows) others
 #endif
 
-/* Copies machine code to new pages, aligned to at least 4096 bytes, and only then makes them
+/* Copies machine code to pages of its own, aligned to at least 4096 bytes, and only then makes them
  * executable. NULL if the process may not, or is out of memory. */
 void *lw_os_map_code(const void *code, size_t bytes);
 void lw_os_unmap_code(void *code, size_t bytes);

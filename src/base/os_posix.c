@@ -5,19 +5,27 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/spares.h"
+
 #if defined(__APPLE__)
 #include <TargetConditionals.h>
 #include <libkern/OSCacheControl.h>
 #include <pthread.h>
 #endif
 
+/* Most code fits in a page, and to map and touch a fresh one takes longer than to generate it. */
+enum { SMALLEST_PAGE = 4096 };
+static Spares spare_pages;
+
 #if defined(__APPLE__) && TARGET_OS_OSX && defined(__aarch64__)
 
 /* Such pages are writable or executable for each thread, never both. A hardened process gets them
  * only with the entitlement com.apple.security.cs.allow-jit. */
 void *lw_os_map_code(const void *code, size_t bytes) {
-    char *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE | PROT_EXEC,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_JIT, -1, 0);
+    char *pages = bytes <= SMALLEST_PAGE ? lw_take_spare(&spare_pages) : NULL;
+    pages = pages ? pages
+                  : mmap(NULL, bytes, PROT_READ | PROT_WRITE | PROT_EXEC,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_JIT, -1, 0);
     if (pages == MAP_FAILED) {
         return NULL;
     }
@@ -45,7 +53,12 @@ enum { CODE_FLAGS = MAP_PRIVATE | MAP_ANONYMOUS };
 #endif
 
 void *lw_os_map_code(const void *code, size_t bytes) {
-    char *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, CODE_FLAGS, -1, 0);
+    char *pages = bytes <= SMALLEST_PAGE ? lw_take_spare(&spare_pages) : NULL;
+    if (pages && mprotect(pages, bytes, PROT_READ | PROT_WRITE) != 0) {
+        munmap(pages, bytes);
+        return NULL;
+    }
+    pages = pages ? pages : mmap(NULL, bytes, PROT_READ | PROT_WRITE, CODE_FLAGS, -1, 0);
     if (pages == MAP_FAILED) {
         return NULL;
     }
@@ -61,7 +74,9 @@ void *lw_os_map_code(const void *code, size_t bytes) {
 #endif
 
 void lw_os_unmap_code(void *code, size_t bytes) {
-    munmap(code, bytes);
+    if (bytes > SMALLEST_PAGE || !lw_leave_spare(&spare_pages, code)) {
+        munmap(code, bytes);
+    }
 }
 
 void lw_os_prepare_to_fill(void *memory, size_t bytes) {

@@ -4,7 +4,8 @@
 
 enum { TAB_WIDTH = 8 };
 
-/* All of Python's, so that the language can grow without taking away a name. By their length. */
+/* All of Python's, so that the language can grow without taking away a name. They go by their
+ * length, and then in order. */
 static const char *const keywords[] = {
     "",
     "",
@@ -33,7 +34,7 @@ static bool is_digit(char c) {
 }
 
 static bool starts_name(char c) {
-    return ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '_';
+    return (unsigned char)((c | 0x20) - 'a') <= 'z' - 'a' || c == '_';
 }
 
 static bool is_newline(char c) {
@@ -43,6 +44,10 @@ static bool is_newline(char c) {
 /* Skips blanks, comments and escaped newlines, and other newlines too if asked. */
 static const char *skip_space(const char *next, bool skips_newlines) {
     for (;;) {
+        next += *next == ' ';
+        if (*next > '#' && *next != '\\') {
+            return next;
+        }
         if (*next == ' ' || *next == '\t' || *next == '\f' ||
             (skips_newlines && is_newline(*next))) {
             next++;
@@ -70,8 +75,8 @@ static int measure_indent(Location location) {
 
 static bool is_keyword(const char *word, size_t length) {
     const char *list = length < LW_COUNT(keywords) ? keywords[length] : "";
-    for (; *list; list += length + 1) {
-        if (list[0] == word[0] && memcmp(list, word, length) == 0) {
+    for (; *list && *list <= word[0]; list += length + 1) {
+        if (list[0] == word[0] && list[1] == word[1] && memcmp(list, word, length) == 0) {
             return true;
         }
     }
@@ -113,18 +118,29 @@ static void read_string(Lexer *lexer) {
 
 /* 0 if no operator starts here. */
 static size_t operator_length(const char *at) {
-    if (at[0] == '~') {
-        return 1;
-    }
-    if (at[0] == '!') {
-        return at[1] == '=' ? 2 : 0;
-    }
     bool is_doubled = at[1] == at[0];
-    if (!strchr("+-*/%&|^<>=", at[0]) || (is_doubled && strchr("&|", at[0]))) {
+    switch (at[0]) {
+    case '~':
+        return 1;
+    case '!':
+        return at[1] == '=' ? 2 : 0;
+    case '*':
+    case '/':
+    case '<':
+    case '>':
+        return is_doubled ? 2 + (at[2] == '=') : 1 + (at[1] == '=');
+    case '&':
+    case '|':
+        return is_doubled ? 0 : 1 + (at[1] == '=');
+    case '+':
+    case '-':
+    case '%':
+    case '^':
+    case '=':
+        return 1 + (at[1] == '=');
+    default:
         return 0;
     }
-    size_t length = is_doubled && strchr("*/<>", at[0]) ? 2 : 1;
-    return length + (at[length] == '=');
 }
 
 static _Noreturn void refuse_character(Lexer *lexer) {
@@ -195,6 +211,12 @@ Lexer lw_lexer(Arena *arena, Location start) {
     Lexer lexer = {.arena = arena, .token = {.kind = TOKEN_NEWLINE, .location = start}};
     lw_next_token(&lexer);
     return lexer;
+}
+
+bool lw_precedes_equals_sign(const Lexer *lexer) {
+    const char *next =
+        skip_space(lexer->token.location.at + lexer->token.length, lexer->open_brackets > 0);
+    return next[0] == '=' && next[1] != '=';
 }
 
 Span lw_token_span(const Token *token) {

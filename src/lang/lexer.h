@@ -34,6 +34,7 @@ typedef struct Lexer {
 /* Reads the first token. */
 Lexer lw_lexer(Arena *arena, Location start);
 void lw_next_token(Lexer *lexer);
+bool lw_precedes_equals_sign(const Lexer *lexer);
 
 static inline bool lw_token_is(const Token *token, const char *text) {
     return token->location.at[0] == text[0] && strlen(text) == token->length &&

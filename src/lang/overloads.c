@@ -27,6 +27,10 @@ Passing lw_passing(const Function *function, const Definition *overload, const T
             lw_mix(&mixture, arguments[i]);
         }
     }
+    lw_dtype own = arguments[index].dtype;
+    if (mixture.typed == 1u << own && mixture.weak == LW_NO_DTYPE && lw_dtypes_have(allowed, own)) {
+        return (Passing){.promoted = own, .passed = own}; /* the usual case */
+    }
     bool is_weak = mixture.typed == 0;
     uint32_t safe = lw_safe_dtypes(mixture);
     lw_dtype common = lw_first_dtype(safe);

@@ -153,19 +153,10 @@ static bool accept_empty_tuple(Parser *parser) {
     return is_empty;
 }
 
-static bool starts_keyword_argument(const Parser *parser) {
-    if (parser->lexer.token.kind != TOKEN_NAME) {
-        return false;
-    }
-    Lexer ahead = parser->lexer;
-    lw_next_token(&ahead);
-    return lw_token_is(&ahead.token, "=");
-}
-
 /* argument = [name "="] (expression | "(" ")") */
 static Expr *parse_argument(Parser *parser) {
     const char *keyword = NULL;
-    if (starts_keyword_argument(parser)) {
+    if (parser->lexer.token.kind == TOKEN_NAME && lw_precedes_equals_sign(&parser->lexer)) {
         keyword = lw_expect_text(parser, TOKEN_NAME, "a name");
         lw_expect(parser, "=");
     }

@@ -1,25 +1,14 @@
 #include "runtime/scratch.h"
 
-#include <stdatomic.h>
-
 #include "base/memory.h"
+#include "base/spares.h"
 
-enum { SPARE_COUNT = 64, LARGEST_SPARE = 16 << 20 };
+enum { LARGEST_SPARE = 16 << 20 };
 
-static _Atomic(Scratch *) spares[SPARE_COUNT];
-
-static Scratch *take_spare(void) {
-    Scratch *spare = NULL;
-    for (size_t i = 0; i < SPARE_COUNT && !spare; i++) {
-        if (atomic_load_explicit(&spares[i], memory_order_relaxed)) {
-            spare = atomic_exchange(&spares[i], NULL);
-        }
-    }
-    return spare;
-}
+static Spares spares;
 
 Scratch *lw_borrow_scratch(size_t size) {
-    Scratch *scratch = take_spare();
+    Scratch *scratch = lw_take_spare(&spares);
     if (scratch && scratch->size >= size) {
         return scratch;
     }
@@ -32,12 +21,7 @@ Scratch *lw_borrow_scratch(size_t size) {
 }
 
 void lw_return_scratch(Scratch *scratch) {
-    size_t places = scratch->size <= LARGEST_SPARE ? SPARE_COUNT : 0;
-    for (size_t i = 0; i < places; i++) {
-        Scratch *empty = NULL;
-        if (atomic_compare_exchange_strong(&spares[i], &empty, scratch)) {
-            return;
-        }
+    if (scratch->size > LARGEST_SPARE || !lw_leave_spare(&spares, scratch)) {
+        lw_release(scratch);
     }
-    lw_release(scratch);
 }

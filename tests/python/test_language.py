@@ -248,3 +248,18 @@ def test_only_exact_rewrites_are_made():
     assert operations("x * y + y * x") == ["load", "load", "multiply", "add"]
     assert operations("x / 4 + y * 1") == ["load", "load", "multiply", "add"]
     assert operations("x / 3 + y * 0 + 0") == ["load", "load", "divide", "multiply", "add", "add"]
+
+
+def test_floats_are_read_as_python_reads_them():
+    random = np.random.default_rng(0)
+    texts = ["9007199254740993.0", "1e22", "1e23", "0x1.fffffffffffff8p0", "0x1.8p-1074"]
+    for _ in range(595):
+        digits = str(random.integers(2 ** random.integers(1, 57)))
+        point = random.integers(len(digits) + 1)
+        number = f"{digits[:point]}.{digits[point:]}"
+        is_hex = random.random() < 0.3
+        exponent = random.integers(-1100, 960) if is_hex else random.integers(-30, 30)
+        texts.append(f"0x0{number}p{exponent}" if is_hex else f"{number}e{exponent}")
+    for some in np.reshape(texts, (-1, 100)):
+        wanted = [float.fromhex(text) if "x" in text else float(text) for text in some]
+        assert list(lw.evaluate(", ".join(some))) == wanted
