@@ -32,6 +32,7 @@ NOT_RUN = {
     r"\bpip install\b": "installs packages",
     r"^(cmake|ctest) ": "takes minutes; tests/package and `make test-aarch64` do the same",
     r"python -m bench\b|^build/bandwidth ": "takes minutes, and needs the peers",
+    r"^build/test/digests --device": "takes a minute; CTest runs it",
     r"^tools/gpu_test\.sh": "runs this test",
     r"^build/test/\w+ .*--(write|record|page)\b": "rewrites the checkout",
 }
@@ -112,8 +113,6 @@ class Reader:
     def can_run(self, text):
         missing = [name for name in LARGE_PACKAGES if not importlib.util.find_spec(name)]
         if any(re.search(rf"(?m)^[^#\n]*\b{name}\b", text) for name in missing):
-            return False
-        if self.has_gpu and "build/test/accuracy" in text:  # The GPU tests do without MPFR.
             return False
         return self.has_gpu or not NEEDS_GPU.search(text)
 
