@@ -1,7 +1,13 @@
 #include "emit/ptx_squares.h"
 
-/* Measured on an H200. Narrow stores are quickest if a whole warp makes them in one row. */
-enum { THREADS_ACROSS = 16, NARROW_THREADS_ACROSS = 32 };
+/* Measured on an H200. Narrow stores are quickest if a whole warp makes them in one row, and flat
+ * squares need more threads down to fill a line. */
+static int64_t threads_across(PtxTile square) {
+    if (square.lanes == 1) {
+        return 32;
+    }
+    return square.lanes > 2 * square.groups ? 8 : 16;
+}
 
 static PtxDivisor cut_axis(int64_t *length, size_t per_thread, int64_t most_threads) {
     int64_t needed = (*length - 1) / (int64_t)per_thread + 1;
@@ -12,7 +18,7 @@ static PtxDivisor cut_axis(int64_t *length, size_t per_thread, int64_t most_thre
 
 PtxPatch lw_ptx_cut_plane(int64_t plane[2], PtxTile square) {
     PtxPatch patch = {.rows = (uint32_t)plane[0], .columns = (uint32_t)plane[1]};
-    int64_t across = square.lanes == 1 ? NARROW_THREADS_ACROSS : THREADS_ACROSS;
+    int64_t across = threads_across(square);
     patch.down = cut_axis(&plane[0], square.groups, PTX_PATCH_THREADS / across);
     patch.across = cut_axis(&plane[1], square.lanes, across);
     return patch;

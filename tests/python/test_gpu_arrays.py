@@ -251,6 +251,16 @@ def test_jax_between_its_own_operations(dtype):
         assert_same_bits(-result, -expected)
 
 
+@pytest.mark.parametrize("shape", [(), (0, 3), (5, 3)])
+def test_jax_with_several_results_and_a_scalar_on_the_host(shape):
+    jax = pytest.importorskip("jax")
+    x = jax.numpy.full(shape, 2.0, "float32")
+    a = jax.device_put(np.float32(3), jax.devices("cpu")[0])
+    product, is_less = lw.evaluate("a * x, x < a", a=a, x=x)
+    assert_same_bits(np.asarray(product), np.full(shape, 6, np.float32))
+    assert_same_bits(np.asarray(is_less), np.full(shape, True))
+
+
 def test_jax_orders_a_call_without_the_host_waiting():
     jax = pytest.importorskip("jax")
     (kind,) = [kind for kind in lw._kinds.KINDS if kind.module_name == "jax"]
