@@ -35,7 +35,7 @@ class Limits(NamedTuple):
 
 
 def copy_time(total_bytes: int, threads: int) -> float:
-    """Of a copy that reads half of these bytes and writes the other half, by the quicker loop."""
+    """Of a copy that reads half of these bytes and writes the other half, by the quickest way."""
     length = total_bytes // 2 // threads // CACHE_LINE * CACHE_LINE
     arrays = aligned_empty((2, threads, length), np.dtype(np.uint8))
     arrays.fill(1)
@@ -49,7 +49,8 @@ def copy_time(total_bytes: int, threads: int) -> float:
             timer = timeit.Timer(lambda: list(spread(copy, targets, sources, lengths)))
             return min(timer.repeat(SAMPLES, calls)) / calls
 
-        return min(map(best_time, [ctypes.memmove, native.load(LOOPS).copy_vectors]))
+        loops = native.load(LOOPS)
+        return min(map(best_time, [ctypes.memmove, loops.copy_vectors, loops.stream_vectors]))
 
 
 def seconds_per_byte(loop_name: str, dtype: type[np.floating]) -> float:

@@ -1,6 +1,9 @@
 /* Loops that keep a core's units full. A peak_ loop gives how many bytes of results it made. */
 #include <math.h>
 #include <stddef.h>
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 #include "native_vector.h"
 
@@ -11,6 +14,18 @@ void copy_vectors(Vector *to, const Vector *from, size_t bytes) {
     for (size_t i = 0; i < bytes / sizeof *to; i++) {
         to[i] = from[i];
     }
+}
+
+/* With stores that bypass the cache, where C can ask for them. */
+void stream_vectors(Vector *to, const Vector *from, size_t bytes) {
+#ifdef __SSE2__
+    for (size_t i = 0; i < bytes / sizeof(__m128i); i++) {
+        _mm_stream_si128((__m128i *)to + i, _mm_load_si128((const __m128i *)from + i));
+    }
+    _mm_sfence();
+#else
+    copy_vectors(to, from, bytes);
+#endif
 }
 
 size_t peak_simple(Vector *values) {
