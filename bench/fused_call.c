@@ -37,13 +37,7 @@ static void root_plain(void) {
 }
 
 static void shift_fused(void) {
-    static const lw_inner shift = {LW_INNER_ADD, 0.5, 0};
-    lw_map(x, shift, LW_OUTER_IDENTITY, out, LENGTH);
-}
-
-/* The caller may stall while it copies a struct that it has only just written. */
-static void literal_shift_fused(void) {
-    lw_map(x, (lw_inner){LW_INNER_ADD, 0.5, 0}, LW_OUTER_IDENTITY, out, LENGTH);
+    lw_map(x, &(lw_inner){LW_INNER_ADD, 0.5, 0}, LW_OUTER_IDENTITY, out, LENGTH);
 }
 
 static void shift_plain(void) {
@@ -65,7 +59,6 @@ typedef struct Contest {
 
 static const Contest contests[] = {
     {"`x + a`", shift_fused, shift_plain},
-    {"`x + a`, from a compound literal", literal_shift_fused, shift_plain},
     {"`a*x + b*y`", sum_fused, sum_plain},
     {"`fmax(lo, fmin(hi, a*x + b))`", clamp_fused, clamp_plain},
     {"`sqrt(x**2 + y**2)`", root_fused, root_plain},

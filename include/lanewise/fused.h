@@ -62,7 +62,8 @@ typedef struct lw_inner {
 } lw_inner;
 
 /* outer(inner(x)) */
-LW_API lw_status lw_map(const double *x, lw_inner inner, lw_outer outer, double *out, size_t n);
+LW_API lw_status lw_map(const double *x, const lw_inner *inner, lw_outer outer, double *out,
+                        size_t n);
 
 /* outer(x - y) */
 LW_API lw_status lw_map_difference(const double *x, const double *y, lw_outer outer, double *out,
@@ -74,7 +75,7 @@ typedef enum lw_clamp_order {
 } lw_clamp_order;
 
 /* inner(x), held from lo to hi */
-LW_API lw_status lw_clamp(const double *x, lw_inner inner, double lo, double hi,
+LW_API lw_status lw_clamp(const double *x, const lw_inner *inner, double lo, double hi,
                           lw_clamp_order order, double *out, size_t n);
 
 /* fmax(lo, fmin(hi, scale*x + offset)) */
@@ -104,13 +105,14 @@ typedef struct lw_complex_inner {
 } lw_complex_inner;
 
 /* These two refuse LW_OUTER_ABS, whose result is real. */
-LW_API lw_status lw_complex_map(const lw_complex *x, lw_complex_inner inner, lw_outer outer,
+LW_API lw_status lw_complex_map(const lw_complex *x, const lw_complex_inner *inner, lw_outer outer,
                                 lw_complex *out, size_t n);
 LW_API lw_status lw_complex_map_difference(const lw_complex *x, const lw_complex *y, lw_outer outer,
                                            lw_complex *out, size_t n);
 
 /* abs(inner(x)) and abs(x - y) */
-LW_API lw_status lw_complex_abs(const lw_complex *x, lw_complex_inner inner, double *out, size_t n);
+LW_API lw_status lw_complex_abs(const lw_complex *x, const lw_complex_inner *inner, double *out,
+                                size_t n);
 LW_API lw_status lw_complex_abs_difference(const lw_complex *x, const lw_complex *y, double *out,
                                            size_t n);
 

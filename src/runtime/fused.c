@@ -179,12 +179,20 @@ static inline lw_status check_steps(lw_inner_form form, lw_outer outer) {
     return LW_OK;
 }
 
+static lw_status refuse_null_inner(void) {
+    return lw_fail(LW_ERROR_VALUE, "the inner step is NULL");
+}
+
 /* ---- Real arrays ---- */
 
-lw_status lw_map(const double *x, lw_inner inner, lw_outer outer, double *out, size_t n) {
-    void *operands[] = {[X] = (void *)x, [A] = &inner.a, [B] = &inner.b, [OUT] = out};
-    lw_status status = check_steps(inner.form, outer);
-    return status != LW_OK ? status : run((Recipe){false, inner.form, outer}, operands, n);
+lw_status lw_map(const double *x, const lw_inner *inner, lw_outer outer, double *out, size_t n) {
+    if (!inner) {
+        return refuse_null_inner();
+    }
+    void *operands[] = {
+        [X] = (void *)x, [A] = (void *)&inner->a, [B] = (void *)&inner->b, [OUT] = out};
+    lw_status status = check_steps(inner->form, outer);
+    return status != LW_OK ? status : run((Recipe){false, inner->form, outer}, operands, n);
 }
 
 lw_status lw_map_difference(const double *x, const double *y, lw_outer outer, double *out,
@@ -194,14 +202,17 @@ lw_status lw_map_difference(const double *x, const double *y, lw_outer outer, do
     return status != LW_OK ? status : run((Recipe){false, DIFFERENCE, outer}, operands, n);
 }
 
-lw_status lw_clamp(const double *x, lw_inner inner, double lo, double hi, lw_clamp_order order,
-                   double *out, size_t n) {
+lw_status lw_clamp(const double *x, const lw_inner *inner, double lo, double hi,
+                   lw_clamp_order order, double *out, size_t n) {
+    if (!inner) {
+        return refuse_null_inner();
+    }
     if (order != LW_NAN_GIVES_HI && order != LW_NAN_GIVES_LO) {
         return lw_fail(LW_ERROR_VALUE, "%d is not an lw_clamp_order", (int)order);
     }
-    void *operands[] = {(void *)x, NULL, &inner.a, &inner.b, &lo, &hi, out};
-    Recipe recipe = {false, inner.form, CLAMP + (int)order};
-    lw_status status = check_steps(inner.form, LW_OUTER_IDENTITY);
+    void *operands[] = {(void *)x, NULL, (void *)&inner->a, (void *)&inner->b, &lo, &hi, out};
+    Recipe recipe = {false, inner->form, CLAMP + (int)order};
+    lw_status status = check_steps(inner->form, LW_OUTER_IDENTITY);
     return status != LW_OK ? status : run(recipe, operands, n);
 }
 
@@ -237,11 +248,15 @@ static lw_status check_complex_steps(lw_inner_form form, lw_outer outer) {
     return check_steps(form, outer);
 }
 
-lw_status lw_complex_map(const lw_complex *x, lw_complex_inner inner, lw_outer outer,
+lw_status lw_complex_map(const lw_complex *x, const lw_complex_inner *inner, lw_outer outer,
                          lw_complex *out, size_t n) {
-    void *operands[] = {[X] = (void *)x, [A] = &inner.a, [B] = &inner.b, [OUT] = out};
-    lw_status status = check_complex_steps(inner.form, outer);
-    return status != LW_OK ? status : run((Recipe){true, inner.form, outer}, operands, n);
+    if (!inner) {
+        return refuse_null_inner();
+    }
+    void *operands[] = {
+        [X] = (void *)x, [A] = (void *)&inner->a, [B] = (void *)&inner->b, [OUT] = out};
+    lw_status status = check_complex_steps(inner->form, outer);
+    return status != LW_OK ? status : run((Recipe){true, inner->form, outer}, operands, n);
 }
 
 lw_status lw_complex_map_difference(const lw_complex *x, const lw_complex *y, lw_outer outer,
@@ -251,10 +266,15 @@ lw_status lw_complex_map_difference(const lw_complex *x, const lw_complex *y, lw
     return status != LW_OK ? status : run((Recipe){true, DIFFERENCE, outer}, operands, n);
 }
 
-lw_status lw_complex_abs(const lw_complex *x, lw_complex_inner inner, double *out, size_t n) {
-    void *operands[] = {[X] = (void *)x, [A] = &inner.a, [B] = &inner.b, [OUT] = out};
-    lw_status status = check_steps(inner.form, LW_OUTER_ABS);
-    return status != LW_OK ? status : run((Recipe){true, inner.form, LW_OUTER_ABS}, operands, n);
+lw_status lw_complex_abs(const lw_complex *x, const lw_complex_inner *inner, double *out,
+                         size_t n) {
+    if (!inner) {
+        return refuse_null_inner();
+    }
+    void *operands[] = {
+        [X] = (void *)x, [A] = (void *)&inner->a, [B] = (void *)&inner->b, [OUT] = out};
+    lw_status status = check_steps(inner->form, LW_OUTER_ABS);
+    return status != LW_OK ? status : run((Recipe){true, inner->form, LW_OUTER_ABS}, operands, n);
 }
 
 lw_status lw_complex_abs_difference(const lw_complex *x, const lw_complex *y, double *out,

@@ -69,8 +69,8 @@ static lw_status run_plan(lw_kernel *kernel, Results *results) {
 static lw_status run_fused_loop(lw_kernel *kernel, Results *results) {
     (void)kernel;
     lw_inner inner = {LW_INNER_AFFINE, 0.3, 0.7};
-    lw_status status = lw_map(x, inner, LW_OUTER_SQRT, results->numbers, JOB_LENGTH);
-    return status == LW_OK ? lw_map(x, inner, LW_OUTER_SQRT, results->numbers, 11) : status;
+    lw_status status = lw_map(x, &inner, LW_OUTER_SQRT, results->numbers, JOB_LENGTH);
+    return status == LW_OK ? lw_map(x, &inner, LW_OUTER_SQRT, results->numbers, 11) : status;
 }
 
 static void keep_text(Results *results, const char *text) {

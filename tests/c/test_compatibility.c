@@ -86,7 +86,7 @@ static void the_first_scheduler_is_used(void **state) {
     double *x = junk(LENGTH * sizeof *x);
     assert_ok(lw_set_threads(2));
     assert_ok(lw_set_scheduler((const void *)&scheduler));
-    assert_ok(lw_map(x, (lw_inner){0}, LW_OUTER_EXP, x, LENGTH));
+    assert_ok(lw_map(x, &(lw_inner){0}, LW_OUTER_EXP, x, LENGTH));
     assert_ok(lw_set_scheduler(NULL));
     assert_true(count > 0);
     free(x);

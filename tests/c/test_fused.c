@@ -139,11 +139,11 @@ static lw_status call_real(Loop loop, const double *first, double *out, size_t n
     lw_inner inner = {loop.form, a.real, b.real};
     switch (loop.function) {
     case MAP:
-        return lw_map(first, inner, loop.outer, out, n);
+        return lw_map(first, &inner, loop.outer, out, n);
     case MAP_DIFFERENCE:
         return lw_map_difference(first, y, loop.outer, out, n);
     case CLAMP:
-        return lw_clamp(first, inner, lo, hi, loop.order, out, n);
+        return lw_clamp(first, &inner, lo, hi, loop.order, out, n);
     case AFFINE_CLAMP:
         return lw_affine_clamp(first, a.real, b.real, lo, hi, out, n);
     case WEIGHTED_SUM:
@@ -161,8 +161,8 @@ static lw_status call_complex(Loop loop, const lw_complex *first, void *out, siz
     bool is_abs = loop.outer == LW_OUTER_ABS;
     switch (loop.function) {
     case MAP:
-        return is_abs ? lw_complex_abs(first, inner, out, n)
-                      : lw_complex_map(first, inner, loop.outer, out, n);
+        return is_abs ? lw_complex_abs(first, &inner, out, n)
+                      : lw_complex_map(first, &inner, loop.outer, out, n);
     case MAP_DIFFERENCE:
         return is_abs ? lw_complex_abs_difference(first, second, out, n)
                       : lw_complex_map_difference(first, second, loop.outer, out, n);
@@ -242,7 +242,7 @@ static void clamps_match(void **state) {
 
     double values[] = {NAN, NAN};
     assert_ok(lw_affine_clamp(values, 1, 0, lo, hi, values, 1));
-    assert_ok(lw_clamp(values + 1, (lw_inner){0}, lo, hi, LW_NAN_GIVES_LO, values + 1, 1));
+    assert_ok(lw_clamp(values + 1, &(lw_inner){0}, lo, hi, LW_NAN_GIVES_LO, values + 1, 1));
     assert_true(values[0] == hi && values[1] == lo);
 }
 
@@ -260,7 +260,7 @@ static void a_shifted_output_sees_the_original_inputs(void **state) {
     for (int i = 0; i <= SHORT; i++) {
         values[i] = i;
     }
-    assert_ok(lw_map(values, (lw_inner){.form = LW_INNER_NEGATE}, 0, values + 1, SHORT));
+    assert_ok(lw_map(values, &(lw_inner){.form = LW_INNER_NEGATE}, 0, values + 1, SHORT));
     assert_true(values[SHORT] == 1 - SHORT);
     static const double zeros[SHORT];
     assert_ok(lw_map_difference(zeros, values, 0, values + 1, SHORT));
@@ -271,16 +271,17 @@ static void bad_arguments_are_refused(void **state) {
     (void)state;
     double out[2];
     lw_inner inner = {0};
-    assert_ok(lw_map(NULL, inner, 0, NULL, 0));
-    assert_refused(lw_map(NULL, inner, 0, out, 1), LW_ERROR_VALUE, "input 'x' has NULL data");
+    assert_ok(lw_map(NULL, &inner, 0, NULL, 0));
+    assert_refused(lw_map(NULL, &inner, 0, out, 1), LW_ERROR_VALUE, "input 'x' has NULL data");
     assert_refused(lw_map_difference(x, NULL, 0, out, 1), LW_ERROR_VALUE,
                    "input 'y' has NULL data");
-    assert_refused(lw_map(x, inner, 0, NULL, 1), LW_ERROR_VALUE, "the output has NULL data");
-    assert_refused(lw_map(x, inner, 0, out, SIZE_MAX), LW_ERROR_VALUE, "too large");
-    assert_refused(lw_map(x, inner, 26, out, 1), LW_ERROR_VALUE, "26 is not an lw_outer");
-    assert_refused(lw_map(x, (lw_inner){.form = 8}, 0, out, 1), LW_ERROR_VALUE, "lw_inner_form");
-    assert_refused(lw_clamp(x, inner, 0, 1, 2, out, 1), LW_ERROR_VALUE, "lw_clamp_order");
-    assert_refused(lw_complex_map(&a, (lw_complex_inner){0}, LW_OUTER_ABS, &b, 1), LW_ERROR_TYPE,
+    assert_refused(lw_map(x, &inner, 0, NULL, 1), LW_ERROR_VALUE, "the output has NULL data");
+    assert_refused(lw_map(x, &inner, 0, out, SIZE_MAX), LW_ERROR_VALUE, "too large");
+    assert_refused(lw_map(x, NULL, 0, out, 1), LW_ERROR_VALUE, "inner step is NULL");
+    assert_refused(lw_map(x, &inner, 26, out, 1), LW_ERROR_VALUE, "26 is not an lw_outer");
+    assert_refused(lw_map(x, &(lw_inner){.form = 8}, 0, out, 1), LW_ERROR_VALUE, "lw_inner_form");
+    assert_refused(lw_clamp(x, &inner, 0, 1, 2, out, 1), LW_ERROR_VALUE, "lw_clamp_order");
+    assert_refused(lw_complex_map(&a, &(lw_complex_inner){0}, LW_OUTER_ABS, &b, 1), LW_ERROR_TYPE,
                    "lw_complex_abs");
 }
 
