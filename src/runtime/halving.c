@@ -18,10 +18,11 @@ _Static_assert(REDUCTION_PARTIALS == 32,
     }                                                                                              \
     static void name##_blocks(void *results, void *partials, int64_t pitch, int64_t count) {       \
         for (int64_t block = 0; block < count; block++) {                                          \
-            T *p = (T *)partials + block * pitch;                                                  \
+            const T *p = (T *)partials + block * pitch;                                            \
             for (int i = 0; i < 4; i++) {                                                          \
-                p[i] = name(name(name(p[i], p[i + 16]), name(p[i + 8], p[i + 24])),                \
-                            name(name(p[i + 4], p[i + 20]), name(p[i + 12], p[i + 28])));          \
+                ((T *)partials)[block * pitch + i] =                                               \
+                    name(name(name(p[i], p[i + 16]), name(p[i + 8], p[i + 24])),                   \
+                         name(name(p[i + 4], p[i + 20]), name(p[i + 12], p[i + 28])));             \
             }                                                                                      \
         }                                                                                          \
         for (int64_t block = 0; block < count; block++) {                                          \
