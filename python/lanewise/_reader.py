@@ -22,7 +22,7 @@ _MAX_TOKENS_READ = 2_000_000
 _TOKEN = re.compile(
     r"""(?P<space> [ \t\f\ufeff]+ | \#[^\r\n]* | \\\r?\n | \\\r )
       | \"{3}.*?\"{3} | '{3}.*?'{3} | "[^"]*" | '[^']*'
-      | 0x[\w.]*p[-+]\w+ | 0x[\w.]+ | [\d._]*\d[\d._]*e[-+]\w+ | [\w.]+
+      | [a-z_]\w* | 0x[\w.]*p[-+]\w+ | [\d.][\d._]*e[-+]\w+ | [\w.]+
       | (?: \*\* | // | << | >> | [-+*/%&|^<>=!] ) =? | .""",
     re.VERBOSE | re.DOTALL | re.IGNORECASE,
 )
@@ -156,19 +156,24 @@ class _Reader:
 
     def binary(self, symbol: str, left: Node, right: Node, start: int) -> Node:
         """The right operand's tokens begin at `start`. A literal exponent stays in place."""
-        written = [token for token in self.tokens[start : self.position] if token not in "()"]
-        if symbol == "**" and written == [right.template] and _is_number(right):
-            return operation(f"{{}} ** {right.template}", left)
+        if symbol == "**" and (literal := self.literal_since(start)):
+            return operation(f"{{}} ** {literal}", left)
         return operation(f"{{}} {symbol} {{}}", left, right)
+
+    def literal_since(self, start: int) -> str | None:
+        """Those tokens, if they are one literal to the library: a number and its minus signs."""
+        *signs, last = (x for x in self.tokens[start : self.position] if x not in ("(", ")"))
+        is_literal = set(signs) <= {"-"} and last[0] in "0123456789."
+        return "".join([*signs, last]) if is_literal else None
 
     def read_operand(self) -> Value:
         """operand = unary expression | "(" expressions ")" | call | name | literal"""
-        token = self.take()
+        start, token = self.position, self.take()
         if token in ("-", "+", "~", "not"):
             level = _PRECEDENCE["not" if token == "not" else "~"]
             operand = self.read_expression(level)
-            if token == "-" and self.peek(-1) == operand.template and _is_number(operand):
-                return operation(f"-{operand.template}")  # -2**63 is a literal, and 2**63 unsigned.
+            if literal := self.literal_since(start):
+                return operation(literal)  # The least int64 is not the negative of any int64.
             return operation(f"{token} {{}}", operand)
         if token == "(":
             value = self.read_expressions()
@@ -223,10 +228,6 @@ class _Reader:
             self.accept(",")
         self.take()
         return values
-
-
-def _is_number(node: Node) -> bool:
-    return node.template[:1] in tuple("0123456789.") and not node.operands
 
 
 def _choose(then: Node, condition: Node, otherwise: Node) -> Node:

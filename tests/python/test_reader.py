@@ -1,5 +1,7 @@
 """Text that is read as a graph and written out again means what it did."""
 
+import random
+
 import numpy as np
 import pytest
 
@@ -56,6 +58,8 @@ def assert_survives(source, inputs):
         "a = 1 - 2; sum(x, axis=a), sum(x, axis=(0,), keepdims=1), sum(x, axis=()), max(x)",
         "def m(x, axis=None): return mean(x, axis=axis)\nm(x), m(x, 0), m(x, axis=(0, -1))",
         "layer_norm(x, y, 1), rms_norm(eps=s, x=x, weight=2), softmax(x, axis=0), logsumexp(x)",
+        "(x > 0) ** --2, (x > 0) ** -(-2), -(9223372036854775808), -(-1j) * x",
+        "def f(a):return.5*a\n_1e=f(x);_1e-3 if x>0 else.5",
         pytest.param(" + ".join(["x"] * 3000), id="long"),
         pytest.param("abs(" * 190 + "x" + ")" * 190, id="deep"),
     ],
@@ -77,3 +81,57 @@ def test_random_programs():
             random_reductions.random_program(seed, 500),
         ):
             assert_survives(program.source, program.inputs)
+
+
+# Each symbol's choices. The first leads to the end soonest.
+GRAMMAR = {
+    "PROGRAM": ["N END", "STATEMENT END PROGRAM", "DEFINITION LINE PROGRAM", "STATEMENT END N , C"],
+    "STATEMENT": ["NAME = N", "NAME , t = N , N", "NAME += N", "NAME **= N", "t , NAME , = g ( )"],
+    "DEFINITION": [
+        "def exp ( x ) : return N",
+        "def f ( y , * , t = NUMBER , ) : INDENT STATEMENT INDENT return N",
+        "def g ( ) : INDENT '''def#(''' INDENT return N , N",
+    ],
+    "N": [
+        *["NAME", "NUMBER", "N OPERATOR N", "N OPERATOR N", "N ** N", "- N", "+ N", "( N )"],
+        *["( N LINE )", "N if C else N", "exp ( N )", "f ( N )", "f ( t = N , y = N , )"],
+        *["where ( C , N , N )", "max ( N + x , axis = - 1 , keepdims = True )"],
+    ],
+    "C": ["N < N", "N >= N != N", "not C", "C and C", "C or C", "( C ) ^ ( C )", "~ ( C )"],
+    "NAME": ["x", "y", "s", "t", "exp", "_1e", "e"],
+    "NUMBER": ["2", "3", ".5", "2.", "1e-1", "1_0.E+0", "0xe", "0x1.8p-1", "0b10", "pi"],
+    "OPERATOR": ["+", "-", "*", "/", "//", "%"],
+    "END": ["LINE", ";", "; LINE"],
+    "INDENT": ["LINE \t"],
+    "LINE": ["\n", "\r\n", "\r", "#('é\\\n", "\n \r\n"],
+}
+
+
+def random_tokens(chooser, symbol, depth):
+    if symbol not in GRAMMAR:
+        return [symbol]
+    is_too_deep = depth <= 0 and symbol in ("PROGRAM", "N", "C")
+    parts = chooser.choice(GRAMMAR[symbol][: 1 if is_too_deep else None]).split(" ")
+    return [token for part in parts for token in random_tokens(chooser, part, depth - 1)]
+
+
+def random_text(seed):
+    chooser, text = random.Random(seed), ""
+    for token in random_tokens(chooser, "PROGRAM", 5):
+        would_join = text[-1:].isalnum() and (token[0].isalnum() or token[0] == "_")
+        spaces = [" ", "\t", " \\\r\n"] + [""] * 6 * (not would_join)
+        text += (chooser.choice(spaces) if text[-1:].strip() else "") + token
+    return text
+
+
+def test_random_text_that_the_library_accepts():
+    inputs = INPUTS | {name: INPUTS["y"] * i for i, name in enumerate(["t", "exp", "_1e", "e"], 2)}
+    accepted = 0
+    for source in map(random_text, range(1000)):
+        try:
+            lw.evaluate(source, inputs)
+        except (TypeError, ValueError):
+            continue
+        assert_survives(source, inputs)
+        accepted += 1
+    assert accepted > 300
