@@ -222,15 +222,23 @@ static void pin_partials(Allocator *allocator) {
     }
 }
 
-static void carry_partial(Allocator *allocator, Place stored, Place value) {
+/* The register that hands on what a turn stores, if there is one. */
+static int carrier_of(const Allocator *allocator, const Turn *turn) {
+    const Operation *store = &allocator->machine->operations[turn->operation];
+    if (!allocator->carried ||
+        allocator->target->constraints(store->opcode)->effect != EFFECT_STORE ||
+        !is_partial(allocator, store->memory)) {
+        return NO_REGISTER;
+    }
+    Place stored = memory_in_copy(allocator, store->memory, turn->copy);
     for (uint64_t rest = allocator->carried; rest; rest &= rest - 1) {
-        int number = lw_lowest_bit(rest);
-        Place home = home_of(allocator, allocator->holders[number]);
+        Place home = home_of(allocator, allocator->holders[lw_lowest_bit(rest)]);
         if (home.offset == stored.offset &&
             rank_of_partial(allocator, home.index) == rank_of_partial(allocator, stored.index)) {
-            allocator->target->encoder->move(allocator->assembly, register_place(number), value);
+            return lw_lowest_bit(rest);
         }
     }
+    return NO_REGISTER;
 }
 
 /* ---- One turn ---- */
@@ -327,6 +335,34 @@ static int take_tied_register(Allocator *allocator, const Constraints *constrain
     return number;
 }
 
+/* A result that is only stored as a partial may overwrite the old one, if this turn is the last to
+ * read that. Gives its register. */
+static int take_carrier(Allocator *allocator, const Turn *turn, const Constraints *constraints,
+                        const Arguments *args) {
+    if (!allocator->carried || turn->first_use == NEVER) {
+        return NO_REGISTER;
+    }
+    const Turn *use = &allocator->schedule->turns[turn->first_use];
+    int number = use->next_uses[0] == NEVER ? carrier_of(allocator, use) : NO_REGISTER;
+    for (int k = 0; number != NO_REGISTER && k < args->count; k++) {
+        if (args->places[k].space == SPACE_REGISTER && args->places[k].index == number &&
+            args->holders[k].next_use == NEVER && (constraints->registers & bit(number)) &&
+            (!constraints->tied_args || (constraints->tied_args & bit(k)))) {
+            value_of(allocator, (Holder){turn->operation, turn->copy, NEVER})->in_register =
+                (uint32_t)number + 1;
+            return number;
+        }
+    }
+    return NO_REGISTER;
+}
+
+static void carry_partial(Allocator *allocator, const Turn *turn, Place value) {
+    int number = carrier_of(allocator, turn);
+    if (number != NO_REGISTER && (value.space != SPACE_REGISTER || value.index != number)) {
+        allocator->target->encoder->move(allocator->assembly, register_place(number), value);
+    }
+}
+
 static void take_turn(Allocator *allocator, const Turn *turn) {
     Operation operation = allocator->machine->operations[turn->operation];
     const Constraints *constraints = allocator->target->constraints(operation.opcode);
@@ -336,15 +372,16 @@ static void take_turn(Allocator *allocator, const Turn *turn) {
     }
     place_arguments(allocator, constraints, &args);
 
-    int number = NO_REGISTER;
-    if (constraints->tied_args) {
+    int number = take_carrier(allocator, turn, constraints, &args);
+    bool is_carried = number != NO_REGISTER;
+    if (constraints->tied_args && !is_carried) {
         number = take_tied_register(allocator, constraints, &args);
     }
     for (int k = 0; k < args.count; k++) {
         pass_register(allocator, args.holders[k]);
     }
-    Place result = {0};
-    if (constraints->effect == EFFECT_NONE) {
+    Place result = is_carried ? register_place(number) : (Place){0};
+    if (constraints->effect == EFFECT_NONE && !is_carried) {
         allocator->locked = 0;
         number = number != NO_REGISTER ? number : take_register(allocator, constraints->registers);
         occupy(allocator, number, (Holder){turn->operation, turn->copy, turn->first_use});
@@ -352,9 +389,7 @@ static void take_turn(Allocator *allocator, const Turn *turn) {
     }
     operation.memory = memory_in_copy(allocator, operation.memory, turn->copy);
     allocator->target->encoder->encode(allocator->assembly, &operation, result, args.places);
-    if (constraints->effect == EFFECT_STORE && is_partial(allocator, operation.memory)) {
-        carry_partial(allocator, operation.memory, args.places[0]);
-    }
+    carry_partial(allocator, turn, args.places[0]);
     for (int k = 0; k < args.count; k++) {
         pass_slot(allocator, args.holders[k]);
     }

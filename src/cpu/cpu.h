@@ -19,7 +19,7 @@ lw_status lw_cpu_create(const IrProgram *program, IrVariant variant, CpuKernel *
 void lw_cpu_free(CpuKernel *kernel);
 
 /* A variant with inputs in `fetched_ahead` fetches what lies this many bytes past those, for a
- * later call, and nothing else. */
+ * later call, and nothing else. One that `rereads` finds its inputs in the cache. */
 enum { CPU_FAR_AHEAD = 8 << 10 };
 
 /* lw_cpu_run generates each of a kernel's loops when it first needs it. After this, it never

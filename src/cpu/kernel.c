@@ -122,8 +122,10 @@ lw_status lw_cpu_create_for(const Target *target, const IrProgram *program, IrVa
     if (!creation.kernel) {
         return LW_ERROR_MEMORY;
     }
-    *creation.kernel = (CpuKernel){
-        .target = target, .strided = variant.strided, .fetched_ahead = variant.fetched_ahead};
+    *creation.kernel = (CpuKernel){.target = target,
+                                   .strided = variant.strided,
+                                   .fetched_ahead = variant.fetched_ahead,
+                                   .rereads = variant.rereads};
     lw_status status = lw_try(&creation.kernel->arena, prepare, &creation);
     if (status != LW_OK) {
         lw_cpu_free(creation.kernel);
@@ -182,7 +184,7 @@ static int32_t prefetch_distance_of(const CpuKernel *kernel, LoopKind kind) {
     if (!lw_set_is_empty(kernel->fetched_ahead)) {
         return CPU_FAR_AHEAD;
     }
-    if (kind == LOOP_FOLDING || (kind == LOOP_STREAMED && is_light(kernel))) {
+    if (kernel->rereads || kind == LOOP_FOLDING || (kind == LOOP_STREAMED && is_light(kernel))) {
         return 0;
     }
     return is_light(kernel) ? LIGHT_PREFETCH_DISTANCE : PREFETCH_DISTANCE;

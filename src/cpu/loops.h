@@ -39,6 +39,7 @@ struct CpuKernel {
     Loop interpreted[2]; /* likewise; with a target, the general one stands in for any loop */
     bool may_bail;
     OperandSet fetched_ahead;
+    bool rereads;
     Arena arena;
 };
 

@@ -191,6 +191,7 @@ typedef struct IrVariant {
     OperandSet omitted;       /* outputs that are not wanted */
     OperandSet strided;       /* for the CPU's back ends alone: see lw_cpu_run */
     OperandSet fetched_ahead; /* likewise: see CPU_FAR_AHEAD */
+    bool rereads;             /* likewise */
 } IrVariant;
 
 /* What a back end compiles: contracted, free of dead code, with uniform values hoisted. */

@@ -107,7 +107,8 @@ static inline Variant *lw_find_variant(Signature *signature, IrVariant key) {
     while (variant && !(lw_set_equal(variant->key.uniform, key.uniform) &&
                         lw_set_equal(variant->key.omitted, key.omitted) &&
                         lw_set_equal(variant->key.strided, key.strided) &&
-                        lw_set_equal(variant->key.fetched_ahead, key.fetched_ahead))) {
+                        lw_set_equal(variant->key.fetched_ahead, key.fetched_ahead) &&
+                        variant->key.rereads == key.rereads)) {
         variant = variant->next;
     }
     return variant;

@@ -273,7 +273,7 @@ static void run_tile(Tile *tile) {
             fold_along(tile, step);
         }
     }
-    for (size_t i = 0; i < nest->operand_count; i++) {
+    for (size_t i = 0; nest->buffers_outputs && i < nest->operand_count; i++) {
         if (nest->operands[i].role == ROLE_OUTPUT && nest->operands[i].is_buffered) {
             stage(tile, &nest->operands[i]);
         }

@@ -73,6 +73,7 @@ typedef struct Nest {
 
     bool rereads_tiles;  /* several steps go along the rows */
     bool halves_quickly; /* every fold has a Halving, so that small tiles of whole rows pay */
+    bool buffers_outputs;
     bool runs_across;
     int64_t tile_rows;
     int64_t span;  /* a power of two blocks, or the whole row */

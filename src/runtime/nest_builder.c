@@ -90,7 +90,8 @@ void lw_close_step(NestBuilder *builder, Step *step, Signature *code) {
         lw_set_add(&used, step->links[i].number);
     }
     IrVariant key = {.uniform = lw_uniform_in_step(builder->nest, step),
-                     .fetched_ahead = lw_fetched_in_step(builder->nest, step)};
+                     .fetched_ahead = lw_fetched_in_step(builder->nest, step),
+                     .rereads = step > builder->nest->steps};
     for (size_t i = 0; i < program->operand_count; i++) {
         if (!lw_set_has(used, i)) {
             lw_set_add(i < program->input_count ? &key.uniform : &key.omitted, i);

@@ -208,6 +208,7 @@ bool lw_tile_nest(Nest *nest, bool whole_rows) {
     for (size_t i = 0; i < nest->operand_count; i++) {
         if (nest->operands[i].is_buffered) {
             place_buffer(nest, &nest->operands[i]);
+            nest->buffers_outputs |= nest->operands[i].role == ROLE_OUTPUT;
         }
     }
     return true;

@@ -115,7 +115,7 @@ static void advance_stream(Assembly *assembly, size_t stream) {
     if (assembly->streams[stream].is_strided) {
         measure_elements(assembly, stream, assembly->step);
         lw_x86_general(&assembly->code, ADD, pointers[stream], lw_x86_register(RAX));
-    } else {
+    } else if (assembly->streams[stream].size > 0) {
         size_t bytes = assembly->step * assembly->streams[stream].size;
         add_constant(&assembly->code, pointers[stream], bytes);
     }
