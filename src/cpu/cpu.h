@@ -53,6 +53,7 @@ void lw_cpu_run(CpuKernel *kernel, void *const *operands, size_t count, void *sc
 
 /* An operand, or a strided one's data, which lies at `first` for the first row. */
 typedef struct CpuMover {
+    size_t operand;
     void **pointer;
     char *first;
     int64_t row_stride;

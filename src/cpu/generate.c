@@ -19,6 +19,7 @@ static Assembly start_assembly(Arena *arena, const LoopRequest *request, const M
                          .only_prefetched = request->only_prefetched,
                          .bypasses_cache = request->shape == SHAPE_STREAMED,
                          .is_masked = machine->is_masked,
+                         .has_rows = request->shape == SHAPE_ROWS,
                          .is_for_windows = LW_BY_SYSTEM(false, false, true)};
     size_t code_size = (size_t)schedule->length * BYTES_PER_TURN + BYTES_PER_FRAME;
     lw_reserve_bytes(&assembly.code, machine->pool.length + code_size);

@@ -5,10 +5,11 @@
 #include "cpu/target.h"
 
 typedef enum LoopShape {
-    SHAPE_NARROW,  /* one vector at a time */
-    SHAPE_WIDE,    /* several, interleaved */
-    SHAPE_FOLDING, /* the same, with a step of exactly CPU_FOLD_PERIOD */
-    SHAPE_STREAMED /* wide, with stores that bypass the cache */
+    SHAPE_NARROW,   /* one vector at a time */
+    SHAPE_WIDE,     /* several, interleaved */
+    SHAPE_FOLDING,  /* the same, with a step of exactly CPU_FOLD_PERIOD */
+    SHAPE_STREAMED, /* wide, with stores that bypass the cache */
+    SHAPE_ROWS      /* wide, inside a loop over the rows of a RowTable */
 } LoopShape;
 
 typedef struct LoopRequest {

@@ -93,6 +93,40 @@ static void prepare_to_generate(Arena *arena, CpuKernel *kernel) {
     kernel->scratch_size = kernel->spill_size + kernel->stream_count * STAGE_SIZE;
 }
 
+/* In additions of the same type. */
+static size_t weight_of(IrOp op) {
+    switch (op) {
+    case IR_SQRT:
+        return 16;
+    case IR_DIVIDE:
+    case IR_LOOKUP:
+        return 8;
+    default:
+        return 1;
+    }
+}
+
+static double estimate_cost(const CpuKernel *kernel) {
+    const double nanoseconds_per_addition = 0.13; /* of a whole vector */
+    const size_t interpreter_vector_size = 4;     /* as far as its speed goes */
+    const IrProgram *program = &kernel->bodies[BODY_COMMON];
+    size_t bytes = 0;
+    for (IrValue value = program->loop_start; value < program->length; value++) {
+        const IrInstruction *instruction = &program->code[value];
+        bytes += weight_of(instruction->op) * larger(lw_ir_type_size(instruction->type), 4);
+    }
+    size_t vector_size = kernel->target ? kernel->target->vector_size : interpreter_vector_size;
+    return nanoseconds_per_addition * (double)bytes / (double)vector_size;
+}
+
+static bool can_loop_over_rows(const CpuKernel *kernel) {
+    size_t registers = kernel->stream_count;
+    for (size_t i = 0; i < kernel->stream_count; i++) {
+        registers += kernel->streams[i].is_strided;
+    }
+    return kernel->target->loops_over_rows && registers < kernel->target->stream_registers;
+}
+
 static void prepare(Arena *arena, void *context) {
     const Creation *creation = context;
     CpuKernel *kernel = creation->kernel;
@@ -104,8 +138,10 @@ static void prepare(Arena *arena, void *context) {
                                                                creation->variant, BODY_GENERAL)
                                             : bodies[BODY_COMMON];
     find_streams(arena, kernel);
+    kernel->cost = estimate_cost(kernel);
     if (kernel->target) {
         prepare_to_generate(arena, kernel);
+        kernel->has_row_loop = can_loop_over_rows(kernel);
     } else {
         prepare_to_interpret(arena, kernel);
     }
@@ -193,11 +229,10 @@ static int32_t prefetch_distance_of(const CpuKernel *kernel, LoopKind kind) {
 /* Threads may race to generate a loop, and the first to finish wins: a lock could be held across a
  * fork. Only a lack of memory leaves the loop NULL, to be tried again. */
 static lw_status publish_loop(CpuKernel *kernel, LoopKind kind, OperandSet partials) {
-    static const LoopShape shapes[LOOP_KIND_COUNT] = {[LOOP_NARROW] = SHAPE_NARROW,
-                                                      [LOOP_WIDE] = SHAPE_WIDE,
-                                                      [LOOP_STREAMED] = SHAPE_STREAMED,
-                                                      [LOOP_GENERAL] = SHAPE_NARROW,
-                                                      [LOOP_FOLDING] = SHAPE_FOLDING};
+    static const LoopShape shapes[LOOP_KIND_COUNT] = {
+        [LOOP_NARROW] = SHAPE_NARROW,     [LOOP_WIDE] = SHAPE_WIDE,
+        [LOOP_STREAMED] = SHAPE_STREAMED, [LOOP_ROWS] = SHAPE_ROWS,
+        [LOOP_GENERAL] = SHAPE_NARROW,    [LOOP_FOLDING] = SHAPE_FOLDING};
     Stream streams[LW_MAX_OPERANDS];
     for (size_t i = 0; i < kernel->stream_count; i++) {
         streams[i] = kernel->streams[i];
@@ -234,10 +269,14 @@ const Loop *lw_make_loop(CpuKernel *kernel, LoopKind kind, OperandSet partials) 
                                                          : &kernel->interpreted[BODY_GENERAL];
 }
 
+static bool may_need(const CpuKernel *kernel, LoopKind kind) {
+    return kind == LOOP_ROWS ? kernel->has_row_loop : kind != LOOP_GENERAL || kernel->may_bail;
+}
+
 lw_status lw_cpu_finish(CpuKernel *kernel) {
     lw_status status = LW_OK;
     for (LoopKind kind = 0; kind < LOOP_FOLDING && status == LW_OK; kind++) {
-        if (!atomic_load(&kernel->loops[kind]) && (kind != LOOP_GENERAL || kernel->may_bail)) {
+        if (!atomic_load(&kernel->loops[kind]) && may_need(kernel, kind)) {
             status = publish_loop(kernel, kind, (OperandSet){0});
         }
     }
@@ -271,28 +310,6 @@ size_t lw_cpu_scratch_size(const CpuKernel *kernel) {
     return kernel->scratch_size;
 }
 
-/* In additions of the same type. */
-static size_t weight_of(IrOp op) {
-    switch (op) {
-    case IR_SQRT:
-        return 16;
-    case IR_DIVIDE:
-    case IR_LOOKUP:
-        return 8;
-    default:
-        return 1;
-    }
-}
-
 double lw_cpu_cost(const CpuKernel *kernel) {
-    const double nanoseconds_per_addition = 0.13; /* of a whole vector */
-    const size_t interpreter_vector_size = 4;     /* as far as its speed goes */
-    const IrProgram *program = &kernel->bodies[BODY_COMMON];
-    size_t bytes = 0;
-    for (IrValue value = program->loop_start; value < program->length; value++) {
-        const IrInstruction *instruction = &program->code[value];
-        bytes += weight_of(instruction->op) * larger(lw_ir_type_size(instruction->type), 4);
-    }
-    size_t vector_size = kernel->target ? kernel->target->vector_size : interpreter_vector_size;
-    return nanoseconds_per_addition * (double)bytes / (double)vector_size;
+    return kernel->cost;
 }

@@ -11,6 +11,7 @@ typedef enum LoopKind {
     LOOP_NARROW,
     LOOP_WIDE,
     LOOP_STREAMED,
+    LOOP_ROWS,    /* only if the kernel has_row_loop */
     LOOP_GENERAL, /* narrow, and the only one that never bails */
     LOOP_FOLDING, /* lw_cpu_fold's, which lw_cpu_finish leaves out */
     LOOP_KIND_COUNT
@@ -37,7 +38,9 @@ struct CpuKernel {
     size_t scratch_size;
     IrProgram bodies[2]; /* by IrBody */
     Loop interpreted[2]; /* likewise; with a target, the general one stands in for any loop */
+    double cost;         /* lw_cpu_cost's */
     bool may_bail;
+    bool has_row_loop;
     OperandSet fetched_ahead;
     bool rereads;
     Arena arena;

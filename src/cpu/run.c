@@ -8,6 +8,9 @@ enum {
     FEWEST_FOR_STREAMED = 256,
     FEWEST_FOR_ALIGNING = 2048, /* stores that straddle cache lines then cost more than a head */
     CACHE_LINE = 64,
+    FEWEST_ROWS = 2, /* for the loop over rows */
+    SHORTEST_LOOPED_ROW = 32,
+    NANOSECONDS_PER_TAIL = 12,
     /* Elements for the general loop after a bail. These are multiples of every lane count. */
     SHORTEST_STRETCH = 32,
     LONGEST_STRETCH = 4096
@@ -232,23 +235,70 @@ void lw_cpu_run(CpuKernel *kernel, void *const *operands, size_t count, void *sc
     }
 }
 
+/* ---- Several rows ---- */
+
+static inline void move_to_row(const CpuRows *rows, size_t row) {
+    const CpuMover *end = rows->movers + rows->mover_count;
+    for (const CpuMover *mover = rows->movers; mover < end; mover++) {
+        *mover->pointer = mover->first + (int64_t)row * mover->row_stride;
+    }
+}
+
+/* The loop over rows ends a row by repeating elements. That must be safe, and take less time than
+ * another call would. */
+static bool can_end_rows(const Call *call, size_t length, size_t step) {
+    size_t repeated = (step - length % step) % step;
+    return repeated == 0 || (length > step && !is_in_place(call) &&
+                             (double)repeated * call->kernel->cost <= NANOSECONDS_PER_TAIL);
+}
+
+/* The generated loop over rows, if it suits these. */
+static LoopFunction *row_loop(const Call *call, const CpuRows *rows, CpuStores stores) {
+    if (!call->kernel->has_row_loop || rows->count < FEWEST_ROWS ||
+        rows->length < SHORTEST_LOOPED_ROW || is_long(rows->length, stores)) {
+        return NULL;
+    }
+    const Loop *loop = loop_of(call->kernel, LOOP_ROWS);
+    move_to_row(rows, 0);
+    return can_end_rows(call, rows->length, loop->step) ? loop->function : NULL;
+}
+
+/* Gives the first row that it left: all those after a bail, since rare lanes seldom come alone. */
+static size_t loop_over_rows(const Call *call, LoopFunction *function, const CpuRows *rows) {
+    RowTable table;
+    copy_operands(call, table.operands);
+    memset(table.strides, 0,
+           call->kernel->bodies[BODY_COMMON].operand_count * sizeof *table.strides);
+    for (size_t i = 0; i < rows->mover_count; i++) {
+        table.strides[rows->movers[i].operand] = rows->movers[i].row_stride;
+    }
+    table.count = rows->count;
+    size_t start = function(table.operands, call->scratch, 0, rows->length);
+    if (table.finished == rows->count) {
+        return rows->count;
+    }
+    move_to_row(rows, table.finished);
+    run_rest(call, start, rows->length, STORES_CACHED);
+    return table.finished + 1;
+}
+
 void lw_cpu_run_rows(CpuKernel *kernel, void *const *operands, const CpuRows *rows, void *scratch,
                      CpuStores stores) {
     const Call call = {kernel, operands, scratch};
+    LoopFunction *whole = row_loop(&call, rows, stores);
+    size_t row = whole ? loop_over_rows(&call, whole, rows) : 0;
     size_t length = rows->length;
     LoopFunction *first = first_loop(kernel, length, stores);
-    const CpuMover *movers = rows->movers;
-    const CpuMover *end = movers + rows->mover_count;
-    for (int64_t row = 0, count = (int64_t)rows->count; row < count; row++) {
-        for (const CpuMover *mover = movers; mover < end; mover++) {
-            *mover->pointer = mover->first + row * mover->row_stride;
-        }
+    for (; row < rows->count; row++) {
+        move_to_row(rows, row);
         size_t start = first ? first(operands, scratch, 0, length) : 0;
         if (start < length) {
             run_rest(&call, start, length, stores);
         }
     }
 }
+
+/* ---- Folding ---- */
 
 static void fold_period(const Call *call, OperandSet partials, size_t start, size_t count) {
     CpuKernel *kernel = call->kernel;

@@ -28,6 +28,15 @@ typedef struct Selection {
  * they do at least once. Stops sooner at an IR_BAIL. Gives the first element that it left. */
 typedef size_t LoopFunction(void *const *operands, void *scratch, size_t start, size_t end);
 
+/* What a loop over rows takes for its operands. It computes every row from 0 to `end`, so the last
+ * step of one may repeat elements. It stops sooner at an IR_BAIL. */
+typedef struct RowTable {
+    void *operands[LW_MAX_OPERANDS];  /* those of the first row */
+    int64_t strides[LW_MAX_OPERANDS]; /* from one row to the next */
+    size_t count;
+    size_t finished; /* the loop sets this, and gives the first element that it left in the next */
+} RowTable;
+
 /* An operand that a loop walks through. */
 typedef struct Stream {
     uint8_t operand;
@@ -47,8 +56,9 @@ typedef struct Assembly {
     OperandSet only_prefetched; /* if it is not empty */
     bool bypasses_cache; /* each output is aligned for stores of a whole vector or fewer lanes */
     bool is_masked; /* its last step may be short, so it computes all the elements up to `end` */
-    bool is_for_windows;      /* that calling convention */
-    size_t entry, loop, exit; /* labels, which the encoder sets */
+    bool has_rows;  /* its operands are a RowTable */
+    bool is_for_windows;           /* that calling convention */
+    size_t entry, row, loop, exit; /* labels, which the encoder sets */
 } Assembly;
 
 /* The stream that a place in SPACE_ELEMENTS belongs to. */
@@ -89,6 +99,7 @@ typedef struct Target {
     size_t stream_registers;   /* a loop with strides needs one for each pointer and each stride */
     bool broadcasts_constants; /* its encoder takes SPACE_REPEATED */
     bool masks_tails;          /* its narrow loops are masked, unless they have strides */
+    bool loops_over_rows;      /* if the streams leave one of their registers free */
     const Constraints *(*constraints)(unsigned opcode);
     const Selection *selection;
     const Encoder *encoder;

@@ -82,7 +82,7 @@ static CpuMover point_at_patch(const Walk *walk, size_t place, const Patch *patc
             stage_input(walk, place, patch);
         }
         *pointer = cursor->buffer;
-        return (CpuMover){pointer, cursor->buffer,
+        return (CpuMover){operand->number, pointer, cursor->buffer,
                           lw_buffer_pitch(walk->sweep, patch->columns, operand->size)};
     }
     Grid array = grid_at(walk, place, patch->row, patch->column);
@@ -92,7 +92,7 @@ static CpuMover point_at_patch(const Walk *walk, size_t place, const Patch *patc
         pointer = &cursor->strided.data;
     }
     *pointer = array.data;
-    return (CpuMover){pointer, array.data, array.row_stride};
+    return (CpuMover){operand->number, pointer, array.data, array.row_stride};
 }
 
 static void compute_patch(const Walk *walk, const Patch *patch) {

@@ -74,7 +74,8 @@ static void check_filler(const char *bytes, size_t count) {
 typedef struct Check {
     IrProgram general;
     IrVariant variant;
-    size_t count;
+    size_t count; /* in all the rows */
+    size_t rows;  /* a uniform operand has an element for each */
     Array arrays[LW_MAX_OPERANDS];
     char *expected[LW_MAX_OPERANDS];
 } Check;
@@ -96,7 +97,7 @@ static void prepare_arrays(Check *check, uint64_t *seed) {
     size_t stretch = random_below(seed, 2) ? 1 : 1 + random_below(seed, 100);
     for (size_t i = 0; i < program->operand_count; i++) {
         size_t size = lw_dtype_size(program->operands[i]);
-        size_t count = lw_set_has(check->variant.uniform, i) ? 1 : check->count;
+        size_t count = lw_set_has(check->variant.uniform, i) ? check->rows : check->count;
         bool is_strided = lw_set_has(check->variant.strided, i);
         Array array = {.size = size, .count = count, .pitch = size};
         if (is_strided && count > 0) {
@@ -131,7 +132,7 @@ static void compute_expected(Arena *arena, Check *check) {
         void *elements[LW_MAX_OPERANDS];
         for (size_t i = 0; i < program->operand_count; i++) {
             const Array *array = &check->arrays[i];
-            elements[i] = check->expected[i] + index % array->count * array->size;
+            elements[i] = check->expected[i] + index * array->count / check->count * array->size;
         }
         lw_ir_evaluate(program, elements, values);
     }
@@ -156,27 +157,48 @@ static void compare_output(Arena *arena, const Check *check, size_t output) {
     }
 }
 
-void check_kernel(Arena *arena, CpuKernel *kernel, const IrProgram *program, IrVariant variant,
-                  size_t count, uint64_t *seed) {
-    Check check = {.general = lw_ir_specialise(arena, program, variant, BODY_GENERAL),
-                   .variant = variant,
-                   .count = count};
-    prepare_arrays(&check, seed);
-    compute_expected(arena, &check);
+static void run_check(const Check *check, CpuKernel *kernel, CpuStores stores) {
+    const IrVariant variant = check->variant;
     void *operands[LW_MAX_OPERANDS];
     CpuStrided strided[LW_MAX_OPERANDS];
-    for (size_t i = 0; i < program->operand_count; i++) {
-        const Array *array = &check.arrays[i];
+    CpuMover movers[LW_MAX_OPERANDS];
+    for (size_t i = 0; i < check->general.operand_count; i++) {
+        const Array *array = &check->arrays[i];
         int64_t pitch = (int64_t)array->pitch;
         strided[i] = (CpuStrided){element_of(array, 0), array->is_reversed ? -pitch : pitch};
         void *operand = lw_set_has(variant.strided, i) ? &strided[i] : strided[i].data;
         operands[i] = lw_set_has(variant.omitted, i) ? NULL : operand;
+        movers[i] =
+            (CpuMover){i, lw_set_has(variant.strided, i) ? &strided[i].data : &operands[i],
+                       strided[i].data, strided[i].stride * (int64_t)(array->count / check->rows)};
     }
-    lw_cpu_run(kernel, operands, count, guarded_scratch(lw_cpu_scratch_size(kernel)),
-               random_below(seed, 2) ? STORES_STREAMED : STORES_CACHED);
+    void *scratch = guarded_scratch(lw_cpu_scratch_size(kernel));
+    if (check->rows == 1) {
+        lw_cpu_run(kernel, operands, check->count, scratch, stores);
+    } else {
+        CpuRows rows = {check->rows, check->count / check->rows, movers,
+                        check->general.operand_count};
+        lw_cpu_run_rows(kernel, operands, &rows, scratch, stores);
+    }
+}
+
+void check_rows(Arena *arena, CpuKernel *kernel, const IrProgram *program, IrVariant variant,
+                size_t rows, size_t length, uint64_t *seed) {
+    Check check = {.general = lw_ir_specialise(arena, program, variant, BODY_GENERAL),
+                   .variant = variant,
+                   .count = rows * length,
+                   .rows = rows};
+    prepare_arrays(&check, seed);
+    compute_expected(arena, &check);
+    run_check(&check, kernel, random_below(seed, 2) ? STORES_STREAMED : STORES_CACHED);
     for (size_t output = program->input_count; output < program->operand_count; output++) {
         compare_output(arena, &check, output);
     }
+}
+
+void check_kernel(Arena *arena, CpuKernel *kernel, const IrProgram *program, IrVariant variant,
+                  size_t count, uint64_t *seed) {
+    check_rows(arena, kernel, program, variant, 1, count, seed);
 }
 
 static void check_back_end(Arena *arena, const Target *target, const IrProgram *program,
@@ -186,6 +208,8 @@ static void check_back_end(Arena *arena, const Target *target, const IrProgram *
     size_t longest = random_below(seed, 8) ? 330 : LONGEST_CHECKED_ROW;
     check_kernel(arena, kernel, program, variant, random_below(seed, 71), seed);
     check_kernel(arena, kernel, program, variant, 200 + random_below(seed, longest - 200), seed);
+    size_t rows = 2 + random_below(seed, 2);
+    check_rows(arena, kernel, program, variant, rows, 30 + random_below(seed, 100), seed);
     assert_int_equal(lw_cpu_is_interpreted(kernel), target == NULL);
     lw_cpu_free(kernel);
 }

@@ -11,6 +11,10 @@ enum { LONGEST_CHECKED_ROW = 1500 };
 void check_kernel(Arena *arena, CpuKernel *kernel, const IrProgram *program, IrVariant variant,
                   size_t count, uint64_t *seed);
 
+/* The same for several rows in one call. Uniform operands change from one to the next. */
+void check_rows(Arena *arena, CpuKernel *kernel, const IrProgram *program, IrVariant variant,
+                size_t rows, size_t length, uint64_t *seed);
+
 /* Checks rows of several lengths on the interpreter, and on generated code if the host has any. */
 void check_back_ends(Arena *arena, const IrProgram *program, IrVariant variant, uint64_t *seed);
 

@@ -79,6 +79,7 @@ static void check_every_length(Arena *arena, void *context) {
         CpuKernel *kernel = create(lw_host_target(), &builder.program);
         for (size_t round = 0; round < 800; round++) {
             check_kernel(arena, kernel, &builder.program, (IrVariant){0}, round % 100, &seed);
+            check_rows(arena, kernel, &builder.program, (IrVariant){0}, 3, 1 + round % 140, &seed);
         }
         lw_cpu_free(kernel);
     }
@@ -146,6 +147,43 @@ static void check_racing_threads(Arena *arena, void *context) {
     }
 }
 
+enum { ROWS = 3, LONGEST_ROW = 100, UNTOUCHED = -1 };
+
+static void run_with_one_rare_lane(CpuKernel *kernel, void *scratch, size_t length, size_t rare,
+                                   bool is_in_place) {
+    float x[ROWS * LONGEST_ROW];
+    float y[ROWS * LONGEST_ROW];
+    for (size_t i = 0; i < ROWS * length; i++) {
+        x[i] = i == rare ? 200 : (float)i / 4;
+        y[i] = UNTOUCHED;
+    }
+    float *out = is_in_place ? x : y;
+    void *operands[] = {x, out};
+    int64_t stride = (int64_t)(length * sizeof *x);
+    CpuMover movers[] = {{0, &operands[0], (char *)x, stride},
+                         {1, &operands[1], (char *)out, stride}};
+    lw_cpu_run_rows(kernel, operands, &(CpuRows){ROWS, length, movers, 2}, scratch, STORES_CACHED);
+    for (size_t i = 0; i < ROWS * length; i++) {
+        assert_true(out[i] == (i == rare ? -200.0F : (float)i / 2));
+    }
+}
+
+static void check_bails_among_rows(Arena *arena, void *context) {
+    (void)context;
+    IrProgram program = program_with_rare_lanes(arena);
+    CpuKernel *kernel = create(lw_host_target(), &program);
+    size_t lines = lw_cpu_scratch_size(kernel) / CPU_SCRATCH_ALIGNMENT + 1;
+    void *scratch = aligned_alloc(CPU_SCRATCH_ALIGNMENT, lines * CPU_SCRATCH_ALIGNMENT);
+    for (size_t length = 32; length <= LONGEST_ROW; length += 4) {
+        for (size_t rare = 0; rare <= ROWS * length; rare++) {
+            run_with_one_rare_lane(kernel, scratch, length, rare, false);
+            run_with_one_rare_lane(kernel, scratch, length, rare, true);
+        }
+    }
+    free(scratch);
+    lw_cpu_free(kernel);
+}
+
 static void check_without_memory(Arena *arena, void *context) {
     (void)context;
     IrProgram program = program_with_rare_lanes(arena);
@@ -182,6 +220,11 @@ static void threads_race_to_generate_loops(void **state) {
     with_arena(check_racing_threads, NULL);
 }
 
+static void a_rare_lane_may_be_anywhere_among_rows(void **state) {
+    (void)state;
+    with_arena(check_bails_among_rows, NULL);
+}
+
 static void a_run_needs_no_memory(void **state) {
     (void)state;
     with_arena(check_without_memory, NULL);
@@ -194,6 +237,7 @@ int main(void) {
         cmocka_unit_test(every_dtype_copies_at_every_length),
         cmocka_unit_test(the_longest_programs_run),
         cmocka_unit_test(threads_race_to_generate_loops),
+        cmocka_unit_test(a_rare_lane_may_be_anywhere_among_rows),
         cmocka_unit_test(a_run_needs_no_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -135,6 +135,35 @@ static void check_x86_frame(Arena *arena, void *context) {
     check_disassembly(&listing, X86_OBJDUMP, 0);
 }
 
+/* One dense stream, and a uniform operand after it. */
+static void check_x86_rows(Arena *arena, void *context) {
+    (void)context;
+    const char *const leave = "mov QWORD PTR [rdi+0x808],r10\nmov rax,rdx\nvzeroupper\nret\n";
+    const char *const start = "imul r9,rdx,0x4\nadd r9,QWORD PTR [rdi+0x8]\nlea r9,[r9+0x80]\n"
+                              "mov rax,QWORD PTR [rdi+0x408]\nimul rax,r10\nadd r9,rax\n";
+    Listing listing = start_listing(arena, 4);
+    Assembly *assembly = &listing.assembly;
+    assembly->streams++;
+    assembly->stream_count = 1;
+    assembly->has_rows = true;
+    lw_x86_begin(assembly);
+    lw_x86_address(assembly, (Place){SPACE_UNIFORM, 2, 0});
+    assembly->loop = assembly->code.length;
+    lw_x86_close_loop(assembly);
+    const size_t next_row_size = 17; /* from lea r10 to jb; the way out is as long as the first */
+    lw_print(&listing.expected,
+             "%sendbr64\nlea r8,[rcx-0x18]\nlea rcx,[rip+%#zx]\nlea rsi,[rsi+0x80]\n"
+             "xor r10,r10\nxor rdx,rdx\n%s"
+             "mov rax,QWORD PTR [rdi+0x410]\nimul rax,r10\nadd rax,QWORD PTR [rdi+0x10]\n"
+             "lea r9,[r9+0x60]\nlea rdx,[rdx+0x18]\ncmp rdx,r8\njbe %#zx\n"
+             "lea rax,[r8+0x18]\ncmp rdx,rax\njae %#zx\nmov rdx,r8\n%sjmp %#zx\n"
+             "lea r10,[r10+0x1]\ncmp r10,QWORD PTR [rdi+0x800]\njb %#zx\n%s",
+             leave, 128 - assembly->entry - 15, start, assembly->loop,
+             assembly->code.length - assembly->entry - next_row_size, start, assembly->loop,
+             assembly->row, leave);
+    check_disassembly(&listing, X86_OBJDUMP, 0);
+}
+
 /* ---- AArch64: stream i has its pointer in x(5 + i) ---- */
 
 static const char ARM64_OBJDUMP[] = "aarch64-linux-gnu-objdump -m aarch64";
@@ -201,6 +230,7 @@ static void x86_strides_disassemble(void **state) {
     (void)state;
     on_x86(check_x86_prefixes);
     on_x86(check_x86_frame);
+    on_x86(check_x86_rows);
 }
 
 static void arm64_strides_disassemble(void **state) {

@@ -242,6 +242,7 @@ const Target lw_avx2 = {.name = "avx2",
                         .vector_size = AVX2_VECTOR_SIZE,
                         .vector_registers = YMM_REGISTERS,
                         .stream_registers = X86_STREAM_REGISTERS,
+                        .loops_over_rows = true,
                         .constraints = constraints,
                         .selection = &lw_avx2_selection,
                         .encoder = &encoder};

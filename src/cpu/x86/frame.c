@@ -1,5 +1,7 @@
 #include "cpu/x86/frame.h"
 
+#include <string.h>
+
 #include "base/memory.h"
 #include "cpu/cpu.h"
 
@@ -10,8 +12,8 @@
 #define POOL RCX
 #define LIMIT R8 /* the last index that a step starts at, or `end` in a masked loop */
 
-/* The streams' pointers, and then their strides. The caller expects all but the first three to be
- * kept. */
+/* The streams' pointers, then their strides, and then the row's number. The caller expects all but
+ * the first three to be kept. */
 static const GeneralRegister pointers[X86_STREAM_REGISTERS] = {R9,  R10, R11, RBX, RBP,
                                                                R12, R13, R14, R15};
 
@@ -30,11 +32,14 @@ enum {
     MULTIPLY_BY_INT32 = REX_W | 0x69,
     MULTIPLY = REX_W | 0x0faf,
     MOVE = REX_W | 0x8b,
+    STORE = REX_W | 0x89,
+    EXCLUSIVE_OR = REX_W | 0x33,
     LOAD_ADDRESS = REX_W | 0x8d,
     PREFETCH = 0x0f18,
     PUSH = 0x50,
     POP = 0x58,
     JUMP_IF_BELOW = 0x82,
+    JUMP_IF_NOT_BELOW = 0x83,
     JUMP_IF_NOT_ZERO = 0x85,
     JUMP_IF_NOT_ABOVE = 0x86
 };
@@ -45,7 +50,12 @@ static size_t pointer_count(const Assembly *assembly) {
 }
 
 static size_t register_count(const Assembly *assembly) {
-    return pointer_count(assembly) + lw_strides_before(assembly, assembly->stream_count);
+    return pointer_count(assembly) + lw_strides_before(assembly, assembly->stream_count) +
+           assembly->has_rows;
+}
+
+static GeneralRegister row_of(const Assembly *assembly) {
+    return pointers[register_count(assembly) - 1];
 }
 
 static GeneralRegister stride_of(const Assembly *assembly, size_t stream) {
@@ -74,8 +84,31 @@ static void jump_back(Bytes *code, unsigned condition, size_t label) {
     refer_back(code, label);
 }
 
+/* Gives the label after the jump, for land_jump. */
+static size_t jump_ahead(Bytes *code, unsigned condition) {
+    jump_back(code, condition, 0);
+    return code->length;
+}
+
+static void land_jump(Bytes *code, size_t label) {
+    int32_t distance = (int32_t)(code->length - label);
+    memcpy(code->data + label - sizeof distance, &distance, sizeof distance);
+}
+
+static void clear(Bytes *code, GeneralRegister number) {
+    lw_x86_general(code, EXCLUSIVE_OR, number, lw_x86_register(number));
+}
+
 static Address operand_entry(size_t operand) {
     return lw_x86_memory(OPERANDS, (int32_t)(operand * sizeof(uint64_t)));
+}
+
+/* Sets rax to the bytes from an operand's first row to this one. Rows write nothing to the table:
+ * beside stores that miss the cache, even a few more are slow. */
+static void measure_rows(Assembly *assembly, size_t operand) {
+    size_t stride = offsetof(RowTable, strides) + operand * sizeof(int64_t);
+    lw_x86_general(&assembly->code, MOVE, RAX, lw_x86_memory(OPERANDS, (int32_t)stride));
+    lw_x86_general(&assembly->code, MULTIPLY, RAX, lw_x86_register(row_of(assembly)));
 }
 
 static void point_at_elements(Bytes *code, GeneralRegister number, Stream stream) {
@@ -108,6 +141,16 @@ static void start_stream(Assembly *assembly, size_t stream) {
     } else {
         point_at_elements(&assembly->code, pointers[stream], assembly->streams[stream]);
         add_constant(&assembly->code, pointers[stream], BIAS);
+    }
+    if (assembly->has_rows) {
+        measure_rows(assembly, assembly->streams[stream].operand);
+        lw_x86_general(&assembly->code, ADD, pointers[stream], lw_x86_register(RAX));
+    }
+}
+
+static void start_streams(Assembly *assembly) {
+    for (size_t i = 0; i < pointer_count(assembly); i++) {
+        start_stream(assembly, i);
     }
 }
 
@@ -158,6 +201,10 @@ static void leave(Assembly *assembly) {
     if (assembly->bypasses_cache) {
         lw_append_bytes(code, sfence, sizeof sfence);
     }
+    if (assembly->has_rows) {
+        lw_x86_general(code, STORE, row_of(assembly),
+                       lw_x86_memory(OPERANDS, offsetof(RowTable, finished)));
+    }
     lw_x86_general(code, MOVE, RAX, lw_x86_register(INDEX));
     for (size_t i = register_count(assembly); i > UNSAVED_POINTERS; i--) {
         push_or_pop(code, POP, pointers[i - 1]);
@@ -168,7 +215,7 @@ static void leave(Assembly *assembly) {
     lw_append_bytes(code, vzeroupper_ret, sizeof vzeroupper_ret);
 }
 
-/* The way out for a bail comes first, so that every jump goes back to a known place. */
+/* The way out for a bail comes first, so that its jumps go back to a known place. */
 void lw_x86_begin(Assembly *assembly) {
     static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
     static const uint8_t lea_pool_from_rip[] = {0x48, 0x8d, POOL << 3 | RBP};
@@ -189,9 +236,12 @@ void lw_x86_begin(Assembly *assembly) {
     for (size_t i = UNSAVED_POINTERS; i < register_count(assembly); i++) {
         push_or_pop(code, PUSH, pointers[i]);
     }
-    for (size_t i = 0; i < pointer_count(assembly); i++) {
-        start_stream(assembly, i);
+    if (assembly->has_rows) {
+        clear(code, row_of(assembly));
+        assembly->row = code->length;
+        clear(code, INDEX);
     }
+    start_streams(assembly);
 }
 
 static void align(Bytes *code) {
@@ -232,6 +282,26 @@ void lw_x86_open_loop(Assembly *assembly) {
     }
 }
 
+/* If elements are left, one more step ends at the row's end. Then the next row starts, with the
+ * prologue, since uniform operands move too. */
+static void close_row(Assembly *assembly) {
+    const unsigned jump = 0xe9;
+    Bytes *code = &assembly->code;
+    lw_x86_general(code, LOAD_ADDRESS, RAX, lw_x86_memory(LIMIT, (int32_t)assembly->step));
+    lw_x86_general(code, COMPARE, INDEX, lw_x86_register(RAX));
+    size_t if_finished = jump_ahead(code, JUMP_IF_NOT_BELOW);
+    lw_x86_general(code, MOVE, INDEX, lw_x86_register(LIMIT));
+    start_streams(assembly);
+    lw_x86_byte(code, jump);
+    refer_back(code, assembly->loop);
+
+    land_jump(code, if_finished);
+    add_constant(code, row_of(assembly), 1);
+    lw_x86_general(code, COMPARE, row_of(assembly),
+                   lw_x86_memory(OPERANDS, offsetof(RowTable, count)));
+    jump_back(code, JUMP_IF_BELOW, assembly->row);
+}
+
 void lw_x86_close_loop(Assembly *assembly) {
     Bytes *code = &assembly->code;
     for (size_t i = 0; i < pointer_count(assembly); i++) {
@@ -242,6 +312,9 @@ void lw_x86_close_loop(Assembly *assembly) {
     jump_back(code, assembly->is_masked ? JUMP_IF_BELOW : JUMP_IF_NOT_ABOVE, assembly->loop);
     if (assembly->is_masked) {
         lw_x86_general(code, MOVE, INDEX, lw_x86_register(LIMIT));
+    }
+    if (assembly->has_rows) {
+        close_row(assembly);
     }
     leave(assembly);
 }
@@ -255,6 +328,15 @@ static Address address_of_elements(Assembly *assembly, Place place) {
     return lw_x86_memory(RAX, place.offset);
 }
 
+static Address address_of_uniform(Assembly *assembly, Place place) {
+    if (assembly->has_rows) {
+        measure_rows(assembly, place.index);
+    }
+    lw_x86_general(&assembly->code, assembly->has_rows ? ADD : MOVE, RAX,
+                   operand_entry(place.index));
+    return lw_x86_memory(RAX, place.offset);
+}
+
 Address lw_x86_address(Assembly *assembly, Place place) {
     switch (place.space) {
     case SPACE_REGISTER:
@@ -265,8 +347,7 @@ Address lw_x86_address(Assembly *assembly, Place place) {
     case SPACE_REPEATED:
         return lw_x86_memory(POOL, place.offset - BIAS);
     case SPACE_UNIFORM:
-        lw_x86_general(&assembly->code, MOVE, RAX, operand_entry(place.index));
-        return lw_x86_memory(RAX, place.offset);
+        return address_of_uniform(assembly, place);
     default:
         return address_of_elements(assembly, place);
     }
