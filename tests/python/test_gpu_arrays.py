@@ -120,6 +120,17 @@ def test_a_tensor_gives_a_tensor_on_its_device(dtype):
         assert_equal(result.cpu(), view.cpu())
 
 
+def test_a_fused_function_takes_tensors():
+    @lw.fuse
+    def gate(x, y):
+        product = np.where(x > 0, lw.silu(x), 0.5) * y
+        return product, product.sum(axis=-1)
+
+    x, y = random_tensor(2, 37, 200)
+    for actual, expected in zip(gate(x, y), gate(x.cpu(), y.cpu()), strict=True):
+        assert_equal(actual, expected.cuda())
+
+
 def test_scalars_may_lie_on_either_side():
     x = random_tensor(1000)
     for scalar in [1.5, np.float32(1.5), torch.tensor(1.5), x.new_tensor(1.5), x.new_tensor([1.5])]:
