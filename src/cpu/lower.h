@@ -74,6 +74,8 @@ Vector lw_unary(Lowering *lowering, unsigned opcode, Vector a);
 
 /* `opcode` may be IN_MEMORY. */
 Vector lw_fetch(Lowering *lowering, unsigned opcode, Place memory);
+/* What a store must take in place of a value, since an earlier store may overwrite an input. */
+Virtual lw_read_before_stores(Lowering *lowering, Virtual value);
 void lw_store(Lowering *lowering, unsigned opcode, Place memory, Virtual value);
 
 /* A constant from a vector's worth of bytes. */

@@ -135,13 +135,17 @@ bool lw_is_in_memory(const Lowering *lowering, Vector vector) {
     return operation->opcode == IN_MEMORY || operation->is_invariant;
 }
 
-void lw_store(Lowering *lowering, unsigned opcode, Place memory, Virtual value) {
+Virtual lw_read_before_stores(Lowering *lowering, Virtual value) {
     const Operation *source = &lowering->machine.operations[value];
-    if (source->opcode == IN_MEMORY && !source->is_invariant) {
-        /* Read it now, since an earlier store may overwrite the input. */
-        value = lw_unary(lowering, lowering->machine.target->selection->copy, lw_single(value)).low;
+    if (source->opcode != IN_MEMORY || source->is_invariant) {
+        return value;
     }
-    lw_add_operation(lowering, opcode, 0, (const Virtual[]){value, NO_VIRTUAL, NO_VIRTUAL}, memory);
+    return lw_unary(lowering, lowering->machine.target->selection->copy, lw_single(value)).low;
+}
+
+void lw_store(Lowering *lowering, unsigned opcode, Place memory, Virtual value) {
+    const Virtual args[] = {lw_read_before_stores(lowering, value), NO_VIRTUAL, NO_VIRTUAL};
+    lw_add_operation(lowering, opcode, 0, args, memory);
 }
 
 /* It is aligned to its own size. */

@@ -79,5 +79,5 @@ Vector lw_load_piece(Lowering *lowering, unsigned opcode, Place place, size_t si
 }
 
 void lw_store_piece(Lowering *lowering, unsigned opcode, Place place, size_t size, Virtual value) {
-    move_piece(lowering, opcode, place, size, value);
+    move_piece(lowering, opcode, place, size, lw_read_before_stores(lowering, value));
 }

@@ -115,6 +115,16 @@ def test_overlap_gives_what_a_copy_would():
     assert_same_bits(x[1:], expected)
 
 
+@pytest.mark.parametrize("dtype", ["int8", "float32", "float64"])
+def test_a_strided_copy_of_an_input_that_is_overwritten(dtype):
+    for size in [64, 1000]:
+        x = np.arange(size).astype(dtype)
+        before, copy = x.copy(), np.zeros(2 * size, dtype)[::2]
+        lw.evaluate("x + 1, x", x=x, out=(x, copy))
+        assert_same_bits(copy, before)
+        assert_same_bits(x, before + 1)
+
+
 def test_subclasses_are_read_and_written(tmp_path):
     mapped = np.memmap(tmp_path / "data", X.dtype, "w+", shape=X.shape)
     assert IDENTITY(X, out=mapped) is mapped
