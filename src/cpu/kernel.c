@@ -13,7 +13,6 @@ enum {
     LIGHT_PREFETCH_DISTANCE = 256,
     LIGHT_BODY = 6,      /* instructions for each input */
     STAND_IN_BLOCK = 8,  /* the interpreter's, where it only stands in for generated code */
-    SPILLS_PER_SLOT = 2, /* a value may take two registers */
     SPILLS_TO_SPARE = 64 /* for interleaving, and for what the rules add */
 };
 
@@ -81,13 +80,23 @@ static void prepare_to_interpret(Arena *arena, CpuKernel *kernel) {
     }
 }
 
+static size_t widest_value(const IrProgram *program) {
+    size_t widest = sizeof(float);
+    for (IrValue value = 0; value < program->length; value++) {
+        widest = larger(widest, lw_ir_type_size(program->code[value].type));
+    }
+    return widest;
+}
+
 /* No code exists yet, so the interpreter's count of live values bounds the spills. */
 static void prepare_to_generate(Arena *arena, CpuKernel *kernel) {
     const IrProgram *common = &kernel->bodies[BODY_COMMON];
     kernel->lanes = lw_choose_lanes(kernel->target, common);
     size_t stand_in_size = add_interpreter(arena, kernel, BODY_GENERAL, STAND_IN_BLOCK);
     size_t slots = lw_interpreter_slot_count(kernel->interpreted[BODY_GENERAL].interpreter);
-    size_t spills = (SPILLS_PER_SLOT * slots + SPILLS_TO_SPARE) * kernel->target->vector_size;
+    size_t vector_size = kernel->target->vector_size;
+    size_t value_size = kernel->lanes * widest_value(&kernel->bodies[BODY_GENERAL]);
+    size_t spills = slots * larger(value_size, vector_size) + SPILLS_TO_SPARE * vector_size;
     size_t lines = (larger(spills, stand_in_size) - 1) / CPU_SCRATCH_ALIGNMENT + 1;
     kernel->spill_size = lines * CPU_SCRATCH_ALIGNMENT;
     kernel->scratch_size = kernel->spill_size + kernel->stream_count * STAGE_SIZE;
