@@ -125,7 +125,7 @@ static lw_status list_functions(lw_kernel *kernel, Results *results) {
 
 const Job jobs[] = {
     {"x * 0.3 + y / 3", run_short},
-    {"sin(sin(sin(sin(x)))) / y", run_broadcast}, /* long enough to wake threads */
+    {"sin(exp(sin(sin(sin(x))))) ** sin(tan(x)) / y", run_broadcast}, /* wakes threads */
     {"x * y", run_mixed_orders},
     {"x + y", run_overlapping},
     {"x % (y * 3)", run_plan},

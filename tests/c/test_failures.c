@@ -22,8 +22,8 @@ typedef enum Request { REQUEST_MEMORY, REQUEST_CODE, REQUEST_THREAD, REQUEST_KIN
 /* What the children tell their parent. */
 static struct {
     Results expected;
-    long request_count; /* of a job that meets no failure */
-    long kept_blocks;   /* likewise */
+    long request_count;  /* of a job that meets no failure */
+    long kept_blocks[2]; /* likewise, by is_interpreted() */
     atomic_long refusals[REQUEST_KINDS];
     char complaint[1024];
 } * shared;
@@ -89,12 +89,22 @@ static bool has_written(const Results *results) {
     return memcmp((const char *)results, (const char *)&zeros, sizeof results->numbers) != 0;
 }
 
-/* These two run in a child, and give a complaint or "". */
+/* A process that is refused its first page of code interprets, from other definitions. */
+static bool is_interpreted(void) {
+    return strcmp(lw_instruction_set(), "portable") == 0;
+}
+
+/* These three run in a child, and give a complaint or "". */
 static const char *learn(const Job *job) {
     lw_status status = do_job(job, &shared->expected);
     shared->request_count = requests;
-    shared->kept_blocks = live_blocks;
+    shared->kept_blocks[is_interpreted()] = live_blocks;
     return failure_of(status);
+}
+
+static const char *learn_interpreted(const Job *job) {
+    setenv("LANEWISE_ISA", "portable", 1);
+    return learn(job);
 }
 
 static const char *suffer(const Job *job) {
@@ -113,7 +123,7 @@ static const char *suffer(const Job *job) {
     if (do_job(job, &results) != LW_OK || !is_expected(&results)) {
         return "no recovery";
     }
-    return live_blocks > shared->kept_blocks ? "a leak" : "";
+    return live_blocks > shared->kept_blocks[is_interpreted()] ? "a leak" : "";
 }
 
 static void try_in_child(const char *(*trial)(const Job *job), const Job *job, long first,
@@ -139,6 +149,7 @@ static void try_in_child(const char *(*trial)(const Job *job), const Job *job, l
 static void each_request_may_fail(void **state) {
     (void)state;
     for (const Job *job = jobs; job->source; job++) {
+        try_in_child(learn_interpreted, job, 0, 0);
         try_in_child(learn, job, 0, 0);
         for (long number = 1; number <= shared->request_count; number++) {
             try_in_child(suffer, job, number, number);
@@ -149,8 +160,7 @@ static void each_request_may_fail(void **state) {
     }
     assert_true(shared->refusals[REQUEST_MEMORY] > 0);
     assert_true(shared->refusals[REQUEST_THREAD] > 0);
-    assert_true(shared->refusals[REQUEST_CODE] > 0 ||
-                strcmp(lw_instruction_set(), "portable") == 0);
+    assert_true(shared->refusals[REQUEST_CODE] > 0 || is_interpreted());
 }
 
 int main(void) {

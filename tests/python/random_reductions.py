@@ -39,7 +39,7 @@ class Reference:
         unit = float(self.info.eps) / 2 * 1.001
         slip = count * (unit * (abs(value) + error) + float(self.info.smallest_subnormal))
         # What might overflow has no bound.
-        overflows = ~(abs(value) + error + slip < float(self.info.max))
+        overflows = np.logical_not(abs(value) + error + slip < float(self.info.max))
         return Bounded(value, np.where(overflows, np.inf, error + slip))
 
     def narrowed(self, x):
