@@ -1,6 +1,8 @@
 """Compiling and evaluating program text."""
 
 import functools
+import math
+import re
 from collections.abc import Iterable
 from typing import Any, Literal, Protocol
 
@@ -53,6 +55,8 @@ def evaluate(
         raise TypeError(
             f"evaluate() takes its inputs by name or in a mapping, not as {type(mapping).__name__}"
         )
+    for name in _constants_in(source):
+        _refuse_hidden_input(name, mapping)
     values = [_take_input(name, inputs, mapping) for name in kernel.inputs]
     # Any keyword that is left is not an input, and the kernel refuses it.
     return kernel(*values, out=out, **inputs)
@@ -65,3 +69,19 @@ def _take_input(name: str, keywords: dict[str, object], mapping: Inputs) -> obje
         return mapping[name]
     except KeyError:
         raise TypeError(f"input {name!r} is missing from the keywords and the mapping") from None
+
+
+@functools.lru_cache(maxsize=256)
+def _constants_in(source: str) -> set[str]:
+    return set(re.findall(r"\b(?:pi|inf|nan)\b", re.sub(r"#[^\r\n]*", "", source)))
+
+
+def _refuse_hidden_input(name: str, mapping: Inputs) -> None:
+    """A column called pi is not 3.14, though the pi that locals() has from math is."""
+    if name not in mapping.keys():  # noqa: SIM118 (Inputs promises no more than keys.)
+        return
+    value = mapping[name]
+    if not (isinstance(value, float) and float(value).hex() == getattr(math, name).hex()):
+        raise ValueError(
+            f"{name!r} is a constant of the language, so rename the mapping's {name!r}"
+        )

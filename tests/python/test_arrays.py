@@ -131,9 +131,22 @@ def test_subclasses_are_read_and_written(tmp_path):
     assert_same_bits(ADD(mapped, 1), X + 1)
 
 
+class Metres(np.ndarray):
+    def __array_ufunc__(self, *args, **kwargs):
+        return NotImplemented
+
+
+def test_an_output_with_units_is_refused():
+    with pytest.raises(TypeError, match="'out' is of the class Metres"):
+        ADD(X, 1, out=X.copy().view(Metres))
+
+
 @pytest.mark.parametrize(
     ("y", "error", "message"),
     [
+        (np.ones(6).view(Metres), TypeError, "'y' is of the class Metres"),
+        ([np.ones(6).view(Metres)], TypeError, "class Metres"),
+        ([(np.ma.masked_equal(range(6), 2),)], TypeError, "'y' is a sequence.*MaskedArray"),
         (None, TypeError, "'y' is None"),
         (object(), TypeError, "'y' has dtype object"),
         ("1.5", TypeError, "'y' has dtype <U3"),

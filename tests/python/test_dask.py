@@ -121,6 +121,12 @@ def test_every_reduction_works_across_chunks(name):
     np.testing.assert_allclose(actual, function(x, *others), rtol=1e-11, strict=True)
 
 
+def test_a_norm_counts_its_own_axis_and_not_the_weights():
+    column = X[:, :1]
+    assert_same_bits(lw.layer_norm(column, LAZY, 1).compute(), np.ones_like(X))
+    np.testing.assert_allclose(lw.rms_norm(column, LAZY), lw.rms_norm(column, X), rtol=1e-6)
+
+
 def test_whole_rows_give_the_bits_of_one_machine_in_one_pass():
     kernel = lw.compile("layer_norm(softmax(x * 2), w, 1) - mean(x, axis=1, keepdims=True)")
     rows = da.from_array(X, (5, -1))
@@ -191,6 +197,9 @@ def test_masked_chunks_keep_their_mask():
         (lambda: KERNEL(X, 2, out=LAZY), TypeError, "store"),
         (lambda: KERNEL(LAZY[0][LAZY[0] > 0], 2), ValueError, "compute_chunk_sizes"),
         (lambda: KERNEL(LAZY[0], pd.Series(X[0])), TypeError, "'x' is lazy"),
+        (lambda: KERNEL(LAZY, dask.delayed(2.0)), TypeError, "make it a Dask array"),
+        (lambda: KERNEL(LAZY, None), TypeError, "'y' is None"),
+        (lambda: KERNEL(LAZY, pd.array([None], "Int64")), TypeError, "IntegerArray"),
         (lambda: lw.evaluate("x << 1", x=LAZY), TypeError, "float32"),
         (lambda: lw.sum(LAZY, axis=2), ValueError, "axis"),
         (lambda: lw.max(LAZY[:0]), ValueError, "at least one element"),

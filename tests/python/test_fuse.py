@@ -423,7 +423,7 @@ def test_arrays_with_arithmetic_of_their_own_are_refused():
         def __array_ufunc__(self, *args, **kwargs):
             return NotImplemented
 
-    with pytest.raises(TypeError, match="'x' is a Metres"):
+    with pytest.raises(TypeError, match="'x' is of the class Metres"):
         lw.fuse(lambda x: x * x)(X.view(Metres))
     with pytest.raises(TypeError, match="is a matrix"):
         lw.fuse(lambda x: x * GRID.view(np.matrix))(GRID)

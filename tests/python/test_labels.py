@@ -48,6 +48,7 @@ def assert_same_pandas(actual, expected):
         (COLUMN, FRAME["a"]),
         (2.0, COLUMN.astype("float32")),
         (COLUMN, GRID[0]),
+        (COLUMN, COLUMN.index.rename("b")),
         (FRAME, FRAME),
         (FRAME, ROW),
         (ROW, FRAME),
@@ -79,6 +80,13 @@ def test_pandas_outputs_have_their_own_inputs_labels():
     assert type(plain) is np.ndarray
     assert_same_pandas(lw.greater(NULLABLE, 2), NULLABLE > 2)
     assert_same_pandas(lw.negative(COLUMN.astype("Sparse[float]")), -COLUMN)
+
+
+def test_a_sparse_integer_column_keeps_its_gaps():
+    gaps = pd.Series([1, np.nan, 3])
+    sparse = gaps.astype(pd.SparseDtype(int, np.nan))
+    assert_same_pandas(lw.negative(sparse), -gaps)
+    assert_same_pandas(lw.negative(sparse.to_frame()), -gaps.to_frame())
 
 
 def test_a_frame_serves_as_the_mapping():
@@ -122,6 +130,12 @@ def test_pandas_inputs_may_have_a_plain_out():
         (lambda: KERNEL(COLUMN.astype("category"), 2), TypeError, "category"),
         (lambda: KERNEL(COLUMN.astype("M8[s]"), 2), TypeError, "datetime64"),
         (lambda: KERNEL(COLUMN, 2, out=COLUMN.copy()), TypeError, "out cannot be a pandas"),
+        (lambda: KERNEL(COLUMN, NULLABLE.array), TypeError, "'y' is of the class IntegerArray"),
+        (
+            lambda: lw.mean([COLUMN, COLUMN[::-1]], axis=0),
+            TypeError,
+            "sequence that holds a Series",
+        ),
         (lambda: KERNEL(COLUMN, xr.DataArray(COLUMN)), TypeError, "'x' has pandas' labels"),
     ],
 )
@@ -161,6 +175,10 @@ def test_xarray_broadcasts_by_name(kernel, x, y):
     xr.testing.assert_identical(kernel(x, y), x * y + 1)
 
 
+def test_a_plain_array_goes_along_the_dimension_that_all_the_inputs_end_with():
+    xr.testing.assert_identical(lw.fma(CUBE, GRID[0], CUBE[0]), CUBE * GRID[0] + CUBE[0])
+
+
 def test_xarray_outputs_have_their_own_inputs_labels():
     cube, weight = lw.evaluate("x > w, -w", x=CUBE, w=WEIGHT.rename("heat"))
     xr.testing.assert_identical(cube, np.greater(CUBE, WEIGHT.rename("heat")))
@@ -198,6 +216,8 @@ def test_xarray_out_is_written_by_name():
         (lambda: KERNEL(CUBE, 2, out=CUBE.copy()[::-1]), ValueError, "do not line up"),
         (lambda: KERNEL(CUBE, 2, out=CUBE.rename(lon="u")), ValueError, "out has the dimensions"),
         (lambda: KERNEL(WEIGHT, GRID), ValueError, "axis with no labels"),
+        (lambda: lw.fma(WEIGHT, GRID[0], CUBE), ValueError, "could be 'lat' or 'lon'"),
+        (lambda: lw.fma(CUBE.T, GRID[0], CUBE), ValueError, "could be 'lon' or 't'"),
         (lambda: lw.evaluate("x - sum(x, axis=2)", x=CUBE), ValueError, "keepdims=True"),
         (lambda: lw.evaluate("sum(x * y, axis=0)", x=CUBE, y=CUBE.T), ValueError, "transpose"),
         (lambda: lw.evaluate("x * softmax(w)", x=CUBE, w=WEIGHT), ValueError, "ambiguous"),
@@ -230,6 +250,15 @@ def test_masks_are_joined(kernel, x, y):
     result = kernel(x, y)
     assert_same_masked(result, x * y + 1)
     assert not np.shares_memory(result.mask, MASKED.mask)
+
+
+@either
+@pytest.mark.parametrize("dtype", ["int16", "float16", "float64"])
+def test_the_fill_value_is_kept(kernel, dtype):
+    depths = np.ma.masked_equal(np.array([1, -999], dtype), -999)
+    assert kernel(2.0, depths).filled().tolist() == [3, -999]
+    unmarked = np.ma.array(depths.data, mask=depths.mask)
+    assert kernel(unmarked, 2).fill_value == unmarked.fill_value
 
 
 def test_masks_reach_only_the_outputs_that_read_them():

@@ -32,6 +32,16 @@ def test_evaluate_takes_keywords_or_any_mapping():
     assert_same_bits(lw.evaluate("x - y", ChainMap({"y": Y}, {"x": X})), X - Y)
 
 
+@pytest.mark.parametrize("name", ["pi", "inf", "nan"])
+def test_a_constant_never_hides_an_entry_of_the_mapping(name):
+    constant = getattr(np, name)
+    assert_same_bits(lw.evaluate(f"x - {name}", {"x": X, name: constant}), X - constant)
+    assert_same_bits(lw.evaluate(f"-x  # not {name}", {"x": X, name: Y}), -X)
+    for value in [Y, 3.14]:
+        with pytest.raises(ValueError, match=f"'{name}' is a constant"):
+            lw.evaluate(f"x - {name}", {"x": X, name: value})
+
+
 def test_a_keyword_overrides_the_mapping():
     assert_same_bits(lw.evaluate("x - y", {"x": X, "y": X}, y=Y), X - Y)
 

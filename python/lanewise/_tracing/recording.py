@@ -11,12 +11,12 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from .. import _graph
-from .._arrays import kind_of
+from .._arrays import refuse_own_arithmetic
 from .._core import Kernel, dtype_names
 from .._graph import Node
 from .._kinds import numpy_dtype
 from .._programs import Device, Mode, cached_kernel
-from .._wrapped import is_instance, layers_of
+from .._wrapped import is_instance
 from .captures import Captures, Watch
 
 # extension/dispatcher.c reads the fields of these two by position.
@@ -76,13 +76,6 @@ def _as_numpy_dtype(dtype: Any) -> Any:
     return dtype if isinstance(dtype, np.dtype) else numpy_dtype(str(dtype).removeprefix("torch."))
 
 
-def _has_own_arithmetic(value: object) -> bool:
-    """As an array with units has."""
-    usual = np.ndarray.__array_ufunc__
-    is_special = getattr(type(value), "__array_ufunc__", usual) not in (usual, None)
-    return type(value) is np.matrix or (is_special and not (layers_of(value) or kind_of(value)))
-
-
 def _have_same_bits(a: Any, b: Any) -> bool:
     bits = np.dtype((np.uint8, a.itemsize))
     return a.dtype == b.dtype and np.array_equal(a[..., None].view(bits), b[..., None].view(bits))
@@ -136,9 +129,9 @@ class Recording:
     # ---- Nodes ----
 
     def add_input(self, slot: int, name: str) -> Node:
-        if _has_own_arithmetic(self.values[slot]):
-            kind = type(self.values[slot]).__name__
-            self.refuse(f"{name!r} is a {kind}, whose arithmetic is its own; pass a plain array")
+        refuse_own_arithmetic(self.values[slot], name)
+        if type(self.values[slot]) is np.matrix:
+            self.refuse(f"{name!r} is a matrix, whose * is not element-wise; pass a plain array")
         node = Node(name, is_weak=type(self.values[slot]) in (bool, int, float, complex))
         self._slots[node] = slot
         return node

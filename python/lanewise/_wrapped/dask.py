@@ -16,6 +16,7 @@ from dask.array.utils import meta_from_array
 from dask.base import is_dask_collection, tokenize
 
 from .. import _graph
+from .._arrays import convert, refuse_own_arithmetic
 from .._core import Kernel
 from .._graph import Node, Reduction
 from .._programs import cached_kernel
@@ -41,11 +42,12 @@ def _admit(name: str, value: Any) -> Any:
     if isinstance(value, int | float | complex | np.generic):
         return value
     if not is_dask_collection(value):
-        return value if hasattr(value, "__array_function__") else np.asarray(value)
+        refuse_own_arithmetic(value, name)
+        return value if hasattr(value, "__array_function__") else convert(value, name)
     if not isinstance(value, da.Array):
-        raise TypeError(
-            f"{name!r} is a Dask {type(value).__name__}; pass the kernel to its .map_partitions()"
-        )
+        is_frame = hasattr(type(value), "map_partitions")
+        advice = "pass the kernel to its .map_partitions()" if is_frame else "make it a Dask array"
+        raise TypeError(f"{name!r} is a Dask {type(value).__name__}; {advice}")
     if math.isnan(value.size):
         raise ValueError(f"{name!r} has chunks of unknown size; call its .compute_chunk_sizes()")
     # max has no answer for an empty chunk.
@@ -131,7 +133,8 @@ class _Plan:
 
     def take_out(self, node: Node) -> Any:
         assert node.reduction
-        shape = self.operand_shape(node)
+        # A norm's weight may be longer than the axis that is reduced.
+        shape = _graph.follow_shapes(node.operands, self.values)[node.operands[0]]
         kept = _graph.reduce(node.reduction._replace(keepdims=True), *node.operands)
         axes = node.reduction.axes(len(shape))
         if not self.is_split(node, self.chunks_under([node])):

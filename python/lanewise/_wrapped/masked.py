@@ -20,7 +20,7 @@ def call(kernel: Kernel, inputs: list[Any], outs: list[Any]) -> list[Any]:
     results = call_inner(kernel, map(_data, inputs), list(map(_data, outs)))
     # An output's mask may be an input's, so all are worked out before any is set.
     masks = list(map(_union_of_masks, masked, results))
-    return list(map(_with_mask, results, masks, outs))
+    return list(map(_with_mask, results, masks, masked, outs))
 
 
 def _refuse_reducing_masked(kernel: Kernel, inputs: list[Any]) -> None:
@@ -47,11 +47,20 @@ def _union_of_masks(sources: list[Any], result: Any) -> Any:
     return union
 
 
-def _with_mask(result: Any, mask: Any, out: Any) -> Any:
+def _with_mask(result: Any, mask: Any, sources: list[Any], out: Any) -> Any:
     if np.ma.isMA(out):
         out.mask = False if mask is None else mask
         return out
     if mask is None:
         return result
-    array: Any = np.ma.MaskedArray(result, mask)
+    array: Any = np.ma.MaskedArray(result, mask, fill_value=_fill_value(sources, result.dtype))
     return array if array.ndim else array[()]
+
+
+def _fill_value(sources: list[Any], dtype: Any) -> Any:
+    """A file's marker for missing data survives arithmetic, as it does in np.ma."""
+    for source in sources:
+        fits = source is not np.ma.masked and np.can_cast(source.dtype, dtype)
+        if fits and source.fill_value != np.ma.default_fill_value(source):
+            return source.fill_value
+    return None

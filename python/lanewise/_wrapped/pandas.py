@@ -85,7 +85,7 @@ def _unwrap(name: str, value: Any) -> Any:
         return value
     dtype = value.dtype if value.ndim == 1 else next(iter(value.dtypes), np.dtype(float))
     if isinstance(dtype, pd.SparseDtype):
-        return value.to_numpy(dtype.subtype)
+        return value.sparse.to_dense().to_numpy()
     plain = getattr(dtype, "numpy_dtype", dtype)
     if not isinstance(plain, np.dtype) or plain.name not in dtype_names:
         place = f"the column {value.columns[0]!r} of " if value.ndim == 2 else ""

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from .._core import Kernel
@@ -10,12 +11,17 @@ from .._reader import program_of
 from . import call_inner, is_instance, labels
 from .labels import Axes, Axis, Role
 
+Dims = list[Hashable]
+
 
 def call(kernel: Kernel, inputs: list[Any], outs: list[Any]) -> list[Any]:
     for name, value in zip([*kernel.inputs, *["out"] * len(outs)], inputs + outs, strict=True):
         _refuse_other_labels(name, value)
     _check_indexes(_labelled(inputs + outs))
     dims = _common_dims(kernel, _labelled(inputs) or _labelled(outs))
+    for name, value in zip(kernel.inputs, inputs, strict=True):
+        if not isinstance(value, xr.DataArray):
+            _check_positions(name, np.shape(value), _labelled(inputs), dims)
     axes = labels.axes_of_outputs(kernel, [_axes_of(x, dims) for x in inputs])
     sources = [_labelled([inputs[i] for i in own]) for own in program_of(kernel).sources]
     coordinates = list(map(_coordinates_of, sources, axes, outs))
@@ -48,7 +54,7 @@ def _check_indexes(arrays: list[Any]) -> None:
         raise ValueError(f"the labels do not line up; see xarray.align: {error}") from None
 
 
-def _common_dims(kernel: Kernel, arrays: list[Any]) -> list[Hashable]:
+def _common_dims(kernel: Kernel, arrays: list[Any]) -> Dims:
     """In order of first appearance, as in xarray, unless axis numbers must keep their meaning."""
     reduces = bool(program_of(kernel).reductions)
     if reduces:
@@ -63,7 +69,19 @@ def _common_dims(kernel: Kernel, arrays: list[Any]) -> list[Hashable]:
     return dims
 
 
-def _axes_of(value: Any, dims: list[Hashable]) -> Axes:
+def _check_positions(name: str, shape: tuple[int, ...], arrays: list[Any], dims: Dims) -> None:
+    """A plain array's axis must mean one dimension, whichever DataArray it meets first."""
+    for axis, length in enumerate(shape, -len(shape)):
+        meanings = {own[axis] for own in [dims, *(x.dims for x in arrays)] if len(own) >= -axis}
+        if length != 1 and len(meanings) > 1:
+            choices = " or ".join(repr(dim) for dim in dims if dim in meanings)
+            raise ValueError(
+                f"{name!r} has no labels, and its axis {axis} could be {choices}; "
+                "make it a DataArray"
+            )
+
+
+def _axes_of(value: Any, dims: Dims) -> Axes:
     if not isinstance(value, xr.DataArray):
         return labels.plain_axes(value)
     own = dims[min(map(dims.index, value.dims), default=len(dims)) :]
