@@ -40,6 +40,7 @@ typedef struct OutputFile {
     FILE *stream;      /* the temporary file, or else the pipe or device that the path names */
     char *destination; /* with links resolved; NULL for a pipe or device */
     char *temporary;   /* its name, while it has one */
+    FILE *replaced;    /* the destination's old file, or NULL */
     struct OutputFile *volatile next; /* among those that a signal must remove */
 } OutputFile;
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -193,10 +194,22 @@ static FILE *create_temporary(OutputFile *file, mode_t permissions) {
 
 /* ---- Outputs ---- */
 
+/* As realpath, for a file that does not exist yet, and to which a link may already lead. */
+static char *resolve_absent(const char *path) {
+    char target[PATH_MAX] = "";
+    if (readlink(path, target, sizeof target - 1) < 0) {
+        return sibling_path(path, file_name(path));
+    }
+    char *next = target[0] == '/' ? strdup(target) : sibling_path(path, target);
+    char *resolved = next ? resolve_absent(next) : NULL;
+    free(next);
+    return resolved;
+}
+
 static FILE *open_new(OutputFile *file, const char *path) {
     mode_t mask = umask(0);
     umask(mask);
-    file->destination = sibling_path(path, file_name(path));
+    file->destination = resolve_absent(path);
     return file->destination ? create_temporary(file, 0666 & ~mask) : NULL;
 }
 
@@ -241,11 +254,7 @@ bool flush_output(OutputFile *file) {
 }
 
 /* A link cannot replace a file, so a nameless one first takes a name that mkstemp has found. */
-bool name_output(OutputFile *file) {
-    block_signals();
-    if (!file->destination || file->temporary) {
-        return true;
-    }
+static bool link_nameless(OutputFile *file) {
     int placeholder = create_named(file);
     if (placeholder < 0 || close(placeholder) != 0 || unlink(file->temporary) != 0) {
         return false;
@@ -253,6 +262,17 @@ bool name_output(OutputFile *file) {
     char source[32];
     snprintf(source, sizeof source, "/proc/self/fd/%d", fileno(file->stream));
     return linkat(AT_FDCWD, source, AT_FDCWD, file->temporary, AT_SYMLINK_FOLLOW) == 0;
+}
+
+bool name_output(OutputFile *file) {
+    block_signals();
+    if (!file->destination) {
+        return true;
+    }
+    /* Freeing a large file's blocks is slow. While it is open, the rename does not do that, which
+     * leaves SIGKILL little time to fall between two outputs. */
+    file->replaced = fopen(file->destination, "rb");
+    return file->temporary || link_nameless(file);
 }
 
 bool publish_output(OutputFile *file) {
@@ -269,5 +289,6 @@ void close_output(OutputFile *file) {
     }
     forget_temporary(file);
     close_file(file->stream);
+    close_file(file->replaced);
     free(file->destination);
 }

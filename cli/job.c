@@ -29,6 +29,15 @@ static bool read_program(const char *path, char *source) {
     return ok;
 }
 
+static bool suggest_file(const char *program) {
+    FILE *file = open_input(program);
+    if (file) {
+        fprintf(stderr, "To read the program from that file, write -f %s\n", program);
+    }
+    close_file(file);
+    return false;
+}
+
 static bool compile_program(Job *job, const Options *options) {
     if (options->program_file) {
         char *source = allocate(LW_MAX_SOURCE_BYTES + 1, 1);
@@ -40,7 +49,8 @@ static bool compile_program(Job *job, const Options *options) {
     if (options->word_count == 0) {
         return misuse("a program is needed, such as 'silu(x) * y', or -f FILE");
     }
-    return check(lw_compile(options->words[0], &options->kernel, &job->kernel));
+    return check(lw_compile(options->words[0], &options->kernel, &job->kernel)) ||
+           suggest_file(options->words[0]);
 }
 
 /* ---- Matching words to inputs ---- */
@@ -66,11 +76,17 @@ static char *split_at(char *text, char separator) {
 
 /* word = name [":" dtype] ["=" value] */
 static bool assign_word(Job *job, char *word) {
+    if (*word == '-') {
+        return misuse("'%s' is not an option; write them as in -o out.npy or --mode fast", word);
+    }
     const char *value = split_at(word, '=');
     const char *dtype = split_at(word, ':');
     if (!value && !dtype) {
         return misuse("'%s' is not an input such as x=x.npy; a program with spaces needs quotes",
                       word);
+    }
+    if (*word == '\0') {
+        return misuse("an input needs a name, with no space after it, as in x=x.npy");
     }
     size_t index = 0;
     while (index < job->input_count && strcmp(word, lw_input_name(job->kernel, index)) != 0) {

@@ -97,7 +97,8 @@ static const char info_help[] =
     "\n"
     "Environment:\n"
     "  LANEWISE_ISA        caps the instruction set; portable is the interpreter\n"
-    "  LANEWISE_THREADS    sets the number of threads\n";
+    "  LANEWISE_THREADS    sets the number of threads\n"
+    "  LANEWISE_WGPU       is the path of wgpu-native, for the device webgpu\n";
 
 typedef struct Command {
     const char *name;

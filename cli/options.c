@@ -75,8 +75,7 @@ static bool parse_threads(const char *value, int *threads) {
     return true;
 }
 
-/* Reads a number from 1 to `limit` that ends the text, or, if `rest` is given, an item of a list.
- */
+/* Reads a number from 1 to `limit`: the whole text, or with `rest` one item of a list. */
 static bool parse_size(const Option *option, const char *text, long limit, uint32_t *size,
                        const char **rest) {
     char *end = NULL;
@@ -185,7 +184,8 @@ static bool read_option(Options *options, const Option *option, char ***cursor) 
         return !equals || misuse("%s takes no value", option->name);
     }
     const char *value = equals ? equals + 1 : *++*cursor;
-    if (!value || (*value == '\0' && option->flag != OPTION_PREFIX)) {
+    bool is_missing = !value || (!equals && find_option(value));
+    if (is_missing || (*value == '\0' && option->flag != OPTION_PREFIX)) {
         return misuse("%s needs a value", option->name);
     }
     if (options->given & option->flag & ~(unsigned)OPTION_OUTPUT) {

@@ -148,8 +148,8 @@ static const Program *describe(Arena *arena, const Module *module, const Definit
     size_t output_count = count_results(entry);
     if (entry->parameter_count + output_count > LW_MAX_OPERANDS) {
         lw_throw(arena, LW_ERROR_LIMIT,
-                 "a program is limited to %d operands, but has %zu inputs and %zu outputs",
-                 LW_MAX_OPERANDS, entry->parameter_count, output_count);
+                 "a program is limited to %d inputs and outputs together, but has %zu",
+                 LW_MAX_OPERANDS, entry->parameter_count + output_count);
     }
     ProgramInput *inputs = lw_arena_allocate(arena, entry->parameter_count, sizeof *inputs);
     for (size_t i = 0; i < entry->parameter_count; i++) {

@@ -118,6 +118,12 @@ def test_program_files(text, tmp_path):
     assert output_of("eval", "x=1,2", "-f", "-", input=text.encode()) == "[3, 5]"
 
 
+def test_a_file_in_place_of_the_program_gets_a_hint(tmp_path):
+    (tmp_path / "f.lw").write_text(PROGRAM)
+    assert error_of(2, "eval", "f.lw", "x=1").endswith("write -f f.lw\n")
+    assert "write -f" not in error_of(2, "eval", "absent.lw", "x=1")
+
+
 def test_refused_program_files(tmp_path):
     (tmp_path / "wide.lw").write_text(PROGRAM, "utf-16")
     assert "UTF-16" in error_of(2, "eval", "-f", "wide.lw", "x=1")
@@ -141,6 +147,10 @@ def test_refused_program_files(tmp_path):
         ("eval x x=1 --threads two", "--threads takes a count"),
         ("eval x x=1 --threads -1", "--threads takes a count"),
         ("eval x x=1 -o", "-o needs a value"),
+        ("eval x x=1 -o --mode=fast", "-o needs a value"),
+        ("eval x x=1 -o=a.npy", "'-o=a.npy' is not an option"),
+        ("eval x x=1 -mode fast", "'-mode' is not an option"),
+        ("eval x x = 1", "an input needs a name"),
         ("eval x x=1 -o a.npy -o b.npy", "the program has 1, and the command line 2"),
         ("eval x,-x x=1 -o a.npy", "the program has 2, and the command line 1"),
         ("eval x,-x x=1 -o a.npy -o ./a.npy", "two outputs would go to the one file"),

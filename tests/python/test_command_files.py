@@ -204,6 +204,17 @@ def test_links_and_permissions_are_kept():
     assert modes == [0o600, 0o640]
 
 
+def test_links_to_a_file_that_is_not_there_yet_are_followed():
+    os.mkdir("disk")
+    os.symlink("target.npy", "disk/relative.npy")
+    os.symlink(os.path.abspath("disk/relative.npy"), "absolute.npy")
+    arguments = ["eval", "x, x", "x=5", "-o", "absolute.npy", "-o"]
+    assert "the one file" in error_of(2, *arguments, "disk/target.npy")
+    output_of(*arguments, "other.npy")
+    assert os.readlink("disk/relative.npy") == "target.npy"
+    assert np.load("disk/target.npy") == np.load("absolute.npy") == 5
+
+
 @pytest.fixture
 def old_output():
     """Checks afterwards that old.npy is as it was, and that no temporary file is left."""

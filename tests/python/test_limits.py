@@ -50,6 +50,7 @@ LARGEST = {
     "names": ("v0 = x\n" + "".join(f"v{i + 1}=v{i}\n" for i in range(70_000)) + "v70000", X),
     "calls": ("def f(a): return " + "1+" * 200_000 + "a\n" + "x = f(x) * 0\n" * 5 + "x", 0 * X),
     "operands": (", ".join(["x"] * 127), np.tile(X, (127, 1))),
+    "parameters": (with_defaults("1", 1), X + Y),
     "reductions": ("+".join(f"sum(x + {i})" for i in range(63)), 63 * 6 + 3 * sum(range(63))),
 }
 TOO_LARGE = {
@@ -67,6 +68,7 @@ TOO_LARGE = {
     "doubling constants": definitions(60, "1+" * 400_000 + "1", "{0}({0}(a))", "sum({0}(x) * y)"),
     "rechecked constants": rechecked(" return " + "1+" * 250_000 + "x"),
     "rechecked variables": rechecked("".join(f" v{i}=a\n" for i in range(50_000)) + " return x"),
+    "parameters": "def f(" + ", ".join(f"p{i}" for i in range(129)) + "): return x\nx",
     "defaults": with_defaults("1", 250_000),
     "long defaults": with_defaults("1+" * 2000 + "1", 20_000),
     "passes": "x=x*y\n" * 50_000 + "x = x - sum(x, axis=-1, keepdims=True)\n" * 60 + "x",
