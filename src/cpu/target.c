@@ -36,10 +36,10 @@ static size_t best_allowed(void) {
 
 static const Target *const *choose(void) {
     const Target *const *choice = &targets[best_allowed()];
-    while (*choice && !((*choice)->is_supported() && may_map_code())) {
+    while (*choice && !(*choice)->is_supported()) {
         choice++;
     }
-    return choice;
+    return *choice && may_map_code() ? choice : &targets[LW_COUNT(targets) - 1];
 }
 
 const Target *lw_host_target(void) {
