@@ -28,7 +28,8 @@ test: test-build package
 
 # Windows's C library gives a file's handle as an integer.
 WINDOWS_TIDY = --checks=-performance-no-int-to-ptr
-WINDOWS_FLAGS = --target=x86_64-w64-mingw32 -std=c11 -Iinclude -Isrc
+WINDOWS_FLAGS = --target=x86_64-w64-mingw32 --sysroot=/usr/x86_64-w64-mingw32 \
+    -std=c11 -Iinclude -Isrc
 lint: test-build
 	@tools/setup.sh lint
 	clang-format --dry-run --Werror $(C_FILES)
