@@ -82,11 +82,12 @@ static bool assign_word(Job *job, char *word) {
     const char *value = split_at(word, '=');
     const char *dtype = split_at(word, ':');
     if (!value && !dtype) {
-        return misuse("'%s' is not an input such as x=x.npy; a program with spaces needs quotes",
+        return misuse("'%s' is not an input such as x=x.npy, which has no spaces; a program with "
+                      "spaces needs quotes",
                       word);
     }
     if (*word == '\0') {
-        return misuse("an input needs a name, with no space after it, as in x=x.npy");
+        return misuse("an input needs a name, as in x=x.npy");
     }
     size_t index = 0;
     while (index < job->input_count && strcmp(word, lw_input_name(job->kernel, index)) != 0) {

@@ -129,6 +129,7 @@ def test_pandas_inputs_may_have_a_plain_out():
         (lambda: KERNEL(FRAME.assign(c="text"), 2), TypeError, "column 'c' of 'x' has dtype"),
         (lambda: KERNEL(COLUMN.astype("category"), 2), TypeError, "category"),
         (lambda: KERNEL(COLUMN.astype("M8[s]"), 2), TypeError, "datetime64"),
+        (lambda: KERNEL(COLUMN.astype(pd.SparseDtype(float, pd.NA)), 2), TypeError, "Sparse"),
         (lambda: KERNEL(COLUMN, 2, out=COLUMN.copy()), TypeError, "out cannot be a pandas"),
         (lambda: KERNEL(COLUMN, NULLABLE.array), TypeError, "'y' is of the class IntegerArray"),
         (

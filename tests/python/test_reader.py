@@ -127,7 +127,7 @@ def random_text(seed):
 def test_random_text_that_the_library_accepts():
     inputs = INPUTS | {name: INPUTS["y"] * i for i, name in enumerate(["t", "exp", "_1e", "e"], 2)}
     accepted = 0
-    for source in map(random_text, range(1000)):
+    for source in map(random_text, range(1500)):
         try:
             lw.evaluate(source, inputs)
         except (TypeError, ValueError):

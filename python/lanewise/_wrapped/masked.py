@@ -61,6 +61,7 @@ def _fill_value(sources: list[Any], dtype: Any) -> Any:
     """A file's marker for missing data survives arithmetic, as it does in np.ma."""
     for source in sources:
         fits = source is not np.ma.masked and np.can_cast(source.dtype, dtype)
-        if fits and source.fill_value != np.ma.default_fill_value(source):
-            return source.fill_value
+        with np.errstate(over="ignore"):  # The default, 1e20, is infinite in float16.
+            if fits and source.fill_value != np.ma.default_fill_value(source):
+                return source.fill_value
     return None

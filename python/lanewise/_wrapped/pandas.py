@@ -84,8 +84,9 @@ def _unwrap(name: str, value: Any) -> Any:
     if not _is_labelled(value):
         return value
     dtype = value.dtype if value.ndim == 1 else next(iter(value.dtypes), np.dtype(float))
-    if isinstance(dtype, pd.SparseDtype):
-        return value.sparse.to_dense().to_numpy()
+    if isinstance(dtype, pd.SparseDtype) and dtype.fill_value is not pd.NA:
+        # pandas's own to_dense turns the NaN between integers into a number.
+        return value.to_numpy(np.result_type(dtype.subtype, dtype.fill_value))
     plain = getattr(dtype, "numpy_dtype", dtype)
     if not isinstance(plain, np.dtype) or plain.name not in dtype_names:
         place = f"the column {value.columns[0]!r} of " if value.ndim == 2 else ""
