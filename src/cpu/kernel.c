@@ -10,7 +10,6 @@
 
 enum {
     PREFETCH_DISTANCE = 1024,
-    LIGHT_PREFETCH_DISTANCE = 256,
     LIGHT_BODY = 6,      /* instructions for each input */
     STAND_IN_BLOCK = 8,  /* the interpreter's, where it only stands in for generated code */
     SPILLS_TO_SPARE = 64 /* for interleaving, and for what the rules add */
@@ -224,15 +223,12 @@ static bool is_light(const CpuKernel *kernel) {
 }
 
 /* A loop that only reads, or does little else, runs far enough ahead by itself. Prefetches then
- * slow its trips to memory, and help only a little within the cache. */
+ * slow its trips to memory on Zen 3, and to the cache on Zen 5. */
 static int32_t prefetch_distance_of(const CpuKernel *kernel, LoopKind kind) {
     if (!lw_set_is_empty(kernel->fetched_ahead)) {
         return CPU_FAR_AHEAD;
     }
-    if (kernel->rereads || kind == LOOP_FOLDING || (kind == LOOP_STREAMED && is_light(kernel))) {
-        return 0;
-    }
-    return is_light(kernel) ? LIGHT_PREFETCH_DISTANCE : PREFETCH_DISTANCE;
+    return kernel->rereads || kind == LOOP_FOLDING || is_light(kernel) ? 0 : PREFETCH_DISTANCE;
 }
 
 /* Threads may race to generate a loop, and the first to finish wins: a lock could be held across a
