@@ -35,7 +35,8 @@ Assembly lw_generate(Arena *arena, const LoopRequest *request) {
     Machine machine = lw_lower(arena, request->target, request->program, request->lanes,
                                request->strided, is_masked);
     Order order = lw_order(arena, &machine);
-    int copies = request->shape == SHAPE_NARROW ? 1 : lw_choose_copies(&machine, &order);
+    bool is_single = request->shape == SHAPE_NARROW || request->mostly_moves;
+    int copies = is_single ? 1 : lw_choose_copies(&machine, &order);
     int fewest = 1;
     if (request->shape == SHAPE_FOLDING) {
         copies = fewest = (int)(CPU_FOLD_PERIOD / request->lanes);

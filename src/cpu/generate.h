@@ -23,6 +23,7 @@ typedef struct LoopRequest {
     size_t stream_count;
     OperandSet partials; /* lw_cpu_fold's, whose streams have size 0 */
     OperandSet strided;
+    bool mostly_moves; /* strided elements, so that interleaving has no latency to hide */
     size_t scratch_size;
 } LoopRequest;
 

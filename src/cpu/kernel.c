@@ -244,6 +244,7 @@ static lw_status publish_loop(CpuKernel *kernel, LoopKind kind, OperandSet parti
         streams[i].size = lw_set_has(partials, streams[i].operand) ? 0 : streams[i].size;
     }
     IrBody body = kind == LOOP_GENERAL ? BODY_GENERAL : BODY_COMMON;
+    bool mostly_moves = is_light(kernel) && !lw_set_is_empty(kernel->strided);
     Generation generation = {.request = {.target = kernel->target,
                                          .program = &kernel->bodies[body],
                                          .lanes = kernel->lanes,
@@ -253,6 +254,7 @@ static lw_status publish_loop(CpuKernel *kernel, LoopKind kind, OperandSet parti
                                          .streams = streams,
                                          .partials = partials,
                                          .strided = kernel->strided,
+                                         .mostly_moves = mostly_moves,
                                          .stream_count = kernel->stream_count,
                                          .scratch_size = kernel->spill_size},
                              .loop = &kernel->interpreted[BODY_GENERAL]};
