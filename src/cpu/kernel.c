@@ -222,7 +222,7 @@ static bool is_light(const CpuKernel *kernel) {
     return (size_t)(body->length - body->loop_start) <= LIGHT_BODY * kernel->input_stream_count;
 }
 
-/* A loop that only reads, or does little else, runs far enough ahead by itself. Prefetches then
+/* A loop that only reads, or does little else, runs some way ahead by itself. Near prefetches then
  * slow its trips to memory on Zen 3, and to the cache on Zen 5. */
 static int32_t prefetch_distance_of(const CpuKernel *kernel, LoopKind kind) {
     if (!lw_set_is_empty(kernel->fetched_ahead)) {

@@ -214,12 +214,17 @@ bool lw_tile_nest(Nest *nest, bool whole_rows) {
     return true;
 }
 
+static bool is_new_in_each_tile(const Nest *nest, const NestOperand *operand) {
+    return operand->role == ROLE_INPUT &&
+           (nest->loop.length == 1 ? operand->own.along != 0 : fills_tile(operand));
+}
+
 /* Whether the inputs are too large for the cache, and each tile's follow the last one's. */
 static bool should_fetch_ahead(const Nest *nest) {
     for (const NestOperand *input = nest->operands; input < nest->operands + nest->operand_count;
          input++) {
-        if (input->role == ROLE_INPUT && fills_tile(input) &&
-            (input->is_buffered || input->own.across != nest->length * input->size)) {
+        bool has_gaps = nest->loop.length > 1 && input->own.across != nest->length * input->size;
+        if (is_new_in_each_tile(nest, input) && (input->is_buffered || has_gaps)) {
             return false;
         }
     }
@@ -229,10 +234,9 @@ static bool should_fetch_ahead(const Nest *nest) {
 
 OperandSet lw_fetched_in_step(const Nest *nest, const Step *step) {
     OperandSet fetched = {0};
-    bool fetches = nest->rereads_tiles && !step->is_per_row && should_fetch_ahead(nest);
+    bool fetches = !step->is_per_row && should_fetch_ahead(nest);
     for (size_t i = 0; fetches && i < step->link_count; i++) {
-        const NestOperand *operand = &nest->operands[step->links[i].operand];
-        if (operand->role == ROLE_INPUT && fills_tile(operand)) {
+        if (is_new_in_each_tile(nest, &nest->operands[step->links[i].operand])) {
             lw_set_add(&fetched, step->links[i].number);
         }
     }
