@@ -318,8 +318,9 @@ static void fold_rest(const Call *call, OperandSet partials, size_t start, size_
     for (; start < end; start += CPU_FOLD_PERIOD) {
         if (end - start >= CPU_FOLD_PERIOD) {
             loop = loop ? loop : lw_make_loop(call->kernel, LOOP_FOLDING, partials);
-            start =
-                loop->function ? loop->function(call->operands, call->scratch, start, end) : start;
+            start = loop->function ? loop->function(call->operands, call->scratch, start, end)
+                                   : lw_interpret_periods(loop->interpreter, call->operands,
+                                                          partials, call->scratch, start, end);
         }
         if (start < end) {
             fold_period(call, partials, start,
