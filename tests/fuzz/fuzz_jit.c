@@ -14,13 +14,22 @@ enum { MAX_CHOSEN_RANK = 4, USUAL_LENGTH = 1500, GREATEST_LENGTH = 40000 };
 enum { MAX_CHOSEN_OPERANDS = MAX_CHOSEN_INPUTS + MAX_CHOSEN_OUTPUTS };
 
 static bool is_interpreting;
+static bool is_fast;
 
 /* The linker's --wrap gives these their names. NOLINTBEGIN(bugprone-reserved-identifier) */
 const Target *__real_lw_host_target(void);
 const Target *__wrap_lw_host_target(void);
+bool __real_lw_cpu_is_avx512(void);
+bool __wrap_lw_cpu_is_avx512(void);
 
 const Target *__wrap_lw_host_target(void) {
     return is_interpreting ? NULL : __real_lw_host_target();
+}
+
+/* AVX-512's strict definitions must match the general ones. Its fast ones start from estimates
+ * whose bits only the processor knows, so test_avx512 and the accuracy checks cover those. */
+bool __wrap_lw_cpu_is_avx512(void) {
+    return !is_interpreting && !is_fast && __real_lw_cpu_is_avx512();
 }
 /* NOLINTEND(bugprone-reserved-identifier) */
 
@@ -186,7 +195,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     Trial trial = {.choices = {data, size}, .options.size = sizeof trial.options};
     choose_program(&trial.choices, &trial.program);
     /* A fast reduction's order may follow the layout. */
-    bool is_fast = choose(&trial.choices, 2) && !trial.program.reduces;
+    is_fast = choose(&trial.choices, 2) && !trial.program.reduces;
     trial.options.mode = is_fast ? LW_FAST : LW_STRICT;
     trial.seed = (uint64_t)choose(&trial.choices, 256);
     is_interpreting = true;
