@@ -6,7 +6,7 @@ A process keeps to one instruction set, so two processes take turns on the same 
 import multiprocessing
 import os
 from concurrent.futures import ProcessPoolExecutor
-from functools import lru_cache
+from functools import lru_cache, partial
 from statistics import median
 
 import lanewise
@@ -48,9 +48,9 @@ def speedups(size: int, threads: int) -> list[list[float]]:
     ):
 
         def speedup(chain: int, mode: int) -> float:
-            turn = (take_turn, chain, mode, size, threads)
+            turn = partial(take_turn, chain, mode, size, threads)
             return median(
-                narrow.submit(*turn).result() / wide.submit(*turn).result() for _ in range(ROUNDS)
+                narrow.submit(turn).result() / wide.submit(turn).result() for _ in range(ROUNDS)
             )
 
         return [[speedup(chain, mode) for mode in range(len(OURS))] for chain in range(len(CHAINS))]
