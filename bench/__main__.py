@@ -60,8 +60,11 @@ def report_size(
         threads, measure.time_chains, chains, contestants, size, threads, rounds
     )
     if size < measure.CALL_SIZE:
-        add = run_confined(1, measure.time_numpy_add, size)
-        note = f"Nanoseconds a call. `np.add(x, y, out=o)` takes {report.number(add / 1e-9)}."
+        ratios = run_confined(1, measure.compare_with_add, chains, size, rounds)
+        note = (
+            f"Nanoseconds a call. Lanewise takes {min(ratios):.2f} to {max(ratios):.2f} times as "
+            "long as `np.add(x, y, out=o)`."
+        )
         section(title, note, report.times_table(chains, contestants, times, 1e-9))
     else:
         section(

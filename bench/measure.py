@@ -129,7 +129,13 @@ def time_first_calls(chains: list[Chain], contestant: str) -> dict[str, float]:
     return {chain.name: first_call(make_problem(chain, 16)) for chain in [start_up, *chains]}
 
 
-def time_numpy_add(size: int) -> float:
+def compare_with_add(chains: list[Chain], size: int, rounds: int) -> list[float]:
+    """The time of each of our calls over that of np.add, which takes turns with them."""
     x, y, out = np.ones((3, size))
-    timer = timeit.Timer("add(x, y, out=out)", globals={"add": np.add, "x": x, "y": y, "out": out})
-    return min(timer.repeat(20, 1000)) / 1000
+    ratios = []
+    for chain in chains:
+        problem = make_problem(chain, size)
+        entries = [Entry(mode, next(CONTESTANTS[mode](problem, 1))) for mode in OURS]
+        times = run_rounds([*entries, Entry("add", lambda: np.add(x, y, out=out))], rounds, 1)
+        ratios += [times[mode] / times["add"] for mode in OURS]
+    return ratios
