@@ -13,7 +13,7 @@ import lanewise
 
 from . import measure, report
 from .chains import CHAINS, make_problem
-from .peers import CONTESTANTS, OURS
+from .peers import OURS
 
 SIZES = [65_536, 30_000_000]
 ROUNDS = 15
@@ -25,10 +25,7 @@ def choose(instruction_set: str) -> None:
 
 @lru_cache(maxsize=1)
 def entries_of(chain: int, size: int, threads: int) -> list[measure.Entry]:
-    problem = make_problem(CHAINS[chain], size)
-    entries = [measure.Entry(mode, next(CONTESTANTS[mode](problem, threads))) for mode in OURS]
-    measure.check_agreement(problem, entries)
-    return entries
+    return measure.make_entries(make_problem(CHAINS[chain], size), OURS, threads)
 
 
 def take_turn(chain: int, mode: int, size: int, threads: int) -> float:

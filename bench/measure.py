@@ -93,6 +93,15 @@ def run_rounds(entries: list[Entry], rounds: int, threads: int) -> dict[str, flo
     return {entry.contestant: entry.best for entry in slowest_first}
 
 
+def make_entries(problem: Problem, contestants: list[str], threads: int) -> list[Entry]:
+    """Every form of each contestant, checked."""
+    entries = [
+        Entry(name, form) for name in contestants for form in CONTESTANTS[name](problem, threads)
+    ]
+    check_agreement(problem, entries)
+    return entries
+
+
 def time_chains(
     chains: list[Chain], contestants: list[str], size: int, threads: int, rounds: int
 ) -> tuple[Times, dict[str, Limits]]:
@@ -101,12 +110,7 @@ def time_chains(
     for chain in chains:
         print(f"{chain.name}, {size:,} elements", file=sys.stderr)
         problem = make_problem(chain, size)
-        entries = [
-            Entry(name, form)
-            for name in contestants
-            for form in CONTESTANTS[name](problem, threads)
-        ]
-        check_agreement(problem, entries)
+        entries = make_entries(problem, contestants, threads)
         times[chain.name] = run_rounds(entries, rounds, threads)
         if size >= CALL_SIZE:
             limits[chain.name] = measure_limits(problem, threads)
@@ -134,8 +138,7 @@ def compare_with_add(chains: list[Chain], size: int, rounds: int) -> list[float]
     x, y, out = np.ones((3, size))
     ratios = []
     for chain in chains:
-        problem = make_problem(chain, size)
-        entries = [Entry(mode, next(CONTESTANTS[mode](problem, 1))) for mode in OURS]
+        entries = make_entries(make_problem(chain, size), OURS, 1)
         times = run_rounds([*entries, Entry("add", lambda: np.add(x, y, out=out))], rounds, 1)
         ratios += [times[mode] / times["add"] for mode in OURS]
     return ratios
