@@ -103,8 +103,7 @@ static bool check_stream(ArrowStream *stream, int code) {
 
 static bool append_next(ArrowStream *stream, PyObject *chunks, bool *has_ended) {
     ArrowArray *array = PyMem_Calloc(1, sizeof *array);
-    if (!array) {
-        PyErr_NoMemory();
+    if (!check_memory(array)) {
         return false;
     }
     PyObject *owner = PyCapsule_New(array, "arrow_array", release_chunk);

@@ -1,9 +1,8 @@
 /* lw_find_boxes and lw_run_boxes, for arrays that are held in chunks.
  *
  * An input is a scalar, or else a tuple of a dtype's name and a shape. A box is a tuple of its
- * array's index, its start and its shape. */
-#include "boxes.h"
-
+ * array's index, its start and its shape. Every sequence is a tuple: a list could lose an item that
+ * is being read, to another thread or to an operand's own __array__. */
 #include "call.h"
 #include "operand.h"
 
@@ -12,13 +11,6 @@ typedef struct Arrays {
     Operand *operands;
     lw_array *views;
 } Arrays;
-
-static bool is_allocated(const void *memory) {
-    if (!memory) {
-        PyErr_NoMemory();
-    }
-    return memory != NULL;
-}
 
 static bool read_lengths(PyObject *tuple, int64_t *lengths) {
     Py_ssize_t rank = PyTuple_Size(tuple);
@@ -30,17 +22,6 @@ static bool read_lengths(PyObject *tuple, int64_t *lengths) {
         lengths[axis] = PyLong_AsLongLong(PyTuple_GetItem(tuple, axis));
     }
     return !PyErr_Occurred();
-}
-
-static PyObject *write_lengths(int rank, const int64_t *lengths) {
-    PyObject *tuple = PyTuple_New(rank);
-    for (int axis = 0; tuple && axis < rank; axis++) {
-        PyObject *length = PyLong_FromLongLong(lengths[axis]);
-        if (!length || PyTuple_SetItem(tuple, axis, length) < 0) {
-            Py_CLEAR(tuple);
-        }
-    }
-    return tuple;
 }
 
 static bool import_whole(Operand *operand, PyObject *value) {
@@ -61,14 +42,14 @@ static bool import_whole(Operand *operand, PyObject *value) {
 /* Release them whether or not this succeeds. */
 static bool import_all(Arrays *arrays, PyObject *values, PyObject *name,
                        bool (*import)(Operand *operand, PyObject *value)) {
-    size_t count = (size_t)PyList_Size(values);
+    size_t count = (size_t)PyTuple_Size(values);
     arrays->operands = PyMem_New(Operand, count);
     arrays->views = PyMem_New(lw_array, count);
-    bool ok = is_allocated(arrays->operands) && is_allocated(arrays->views);
+    bool ok = check_memory(arrays->operands) && check_memory(arrays->views);
     for (; ok && arrays->count < count; arrays->count++) {
         Operand *operand = &arrays->operands[arrays->count];
         init_operand(operand, name);
-        ok = import(operand, PyList_GetItem(values, (Py_ssize_t)arrays->count));
+        ok = import(operand, PyTuple_GetItem(values, (Py_ssize_t)arrays->count));
         arrays->views[arrays->count] = operand->view;
     }
     return ok;
@@ -90,28 +71,31 @@ typedef struct Query {
 } Query;
 
 static bool read_wanted(Query *query, PyObject *boxes) {
-    query->wanted_count = (size_t)PyList_Size(boxes);
+    query->wanted_count = (size_t)PyTuple_Size(boxes);
     query->wanted = PyMem_Calloc(query->wanted_count, sizeof(lw_box));
-    bool ok = is_allocated(query->wanted);
+    bool ok = check_memory(query->wanted);
     for (size_t i = 0; ok && i < query->wanted_count; i++) {
         lw_box *box = &query->wanted[i];
         Py_ssize_t index = 0;
         PyObject *start = NULL;
         PyObject *shape = NULL;
-        ok = PyArg_Parse(PyList_GetItem(boxes, (Py_ssize_t)i), "(nOO)", &index, &start, &shape) &&
+        ok = PyArg_ParseTuple(PyTuple_GetItem(boxes, (Py_ssize_t)i), "nOO", &index, &start,
+                              &shape) &&
              read_lengths(start, box->start) && read_lengths(shape, box->shape);
         box->index = (size_t)index;
     }
     return ok;
 }
 
-/* The arguments are the kernel, the inputs and the wanted boxes, and perhaps the arrays for those
- * and the parts. */
+/* Only run_boxes has the last two arguments. */
 static PyObject *answer(PyObject *arguments, PyObject *(*respond)(const Query *query)) {
     PyObject *kernel = NULL;
-    PyObject *lists[4] = {NULL};
-    if (!PyArg_ParseTuple(arguments, "OO!O!|O!O!", &kernel, &PyList_Type, &lists[0], &PyList_Type,
-                          &lists[1], &PyList_Type, &lists[2], &PyList_Type, &lists[3])) {
+    PyObject *inputs = NULL;
+    PyObject *wanted = NULL;
+    PyObject *outputs = NULL;
+    PyObject *parts = NULL;
+    if (!PyArg_ParseTuple(arguments, "OO!O!|O!O!", &kernel, &PyTuple_Type, &inputs, &PyTuple_Type,
+                          &wanted, &PyTuple_Type, &outputs, &PyTuple_Type, &parts)) {
         return NULL;
     }
     if (!kernel_of(kernel)) {
@@ -119,10 +103,10 @@ static PyObject *answer(PyObject *arguments, PyObject *(*respond)(const Query *q
     }
     Query query = {.kernel = (Kernel *)kernel};
     PyObject *name = PyUnicode_FromString("chunk");
-    bool ok = name && import_all(&query.inputs, lists[0], name, import_whole) &&
-              read_wanted(&query, lists[1]) &&
-              (!lists[2] || import_all(&query.outputs, lists[2], name, import_output)) &&
-              (!lists[3] || import_all(&query.parts, lists[3], name, import_input));
+    bool ok = name && import_all(&query.inputs, inputs, name, import_whole) &&
+              read_wanted(&query, wanted) &&
+              (!outputs || import_all(&query.outputs, outputs, name, import_output)) &&
+              (!parts || import_all(&query.parts, parts, name, import_input));
     PyObject *result = ok ? respond(&query) : NULL;
     release_all(&query.inputs);
     release_all(&query.outputs);
@@ -140,7 +124,7 @@ static PyObject *list_boxes(const Query *query) {
         PyMem_Free(boxes);
         capacity = 2 * count;
         boxes = PyMem_New(lw_box, capacity);
-        ok = is_allocated(boxes) &&
+        ok = check_memory(boxes) &&
              check_status(lw_find_boxes(query->kernel->handle, query->inputs.views,
                                         query->inputs.count, query->wanted, query->wanted_count,
                                         boxes, capacity, &count));
@@ -148,9 +132,9 @@ static PyObject *list_boxes(const Query *query) {
     PyObject *list = ok ? PyList_New((Py_ssize_t)count) : NULL;
     for (size_t i = 0; list && i < count; i++) {
         int rank = query->inputs.views[boxes[i].index].rank;
-        PyObject *box =
-            Py_BuildValue("nNN", (Py_ssize_t)boxes[i].index, write_lengths(rank, boxes[i].start),
-                          write_lengths(rank, boxes[i].shape));
+        PyObject *box = Py_BuildValue("nNN", (Py_ssize_t)boxes[i].index,
+                                      tuple_of_integers(boxes[i].start, rank, 1),
+                                      tuple_of_integers(boxes[i].shape, rank, 1));
         if (!box || PyList_SetItem(list, (Py_ssize_t)i, box) < 0) {
             Py_CLEAR(list);
         }

@@ -1,3 +1,5 @@
+/* A call imports its operands, chooses the CPU or the GPU that holds them, allocates the outputs
+ * that were not given, runs the kernel, and collects the results. */
 #include "call.h"
 
 #include "graph.h"
@@ -31,8 +33,7 @@ static bool begin_call(Call *call, const Kernel *kernel) {
     call->has_out = call->has_kind = call->was_stopped = false;
     call->count = kernel->input_count + kernel->output_count;
     call->operands = call->count <= STACK_OPERANDS ? call->stack : PyMem_New(Operand, call->count);
-    if (!call->operands) {
-        PyErr_NoMemory();
+    if (!check_memory(call->operands)) {
         return false;
     }
     for (size_t i = 0; i < call->count; i++) {
@@ -177,11 +178,7 @@ static bool allocate_missing_outputs(Call *call) {
     lw_layout single;
     size_t count = call->kernel->output_count;
     lw_layout *layouts = count == 1 ? &single : PyMem_New(lw_layout, count);
-    if (!layouts) {
-        PyErr_NoMemory();
-        return false;
-    }
-    bool ok = allocate_with_layouts(call, layouts);
+    bool ok = check_memory(layouts) && allocate_with_layouts(call, layouts);
     if (layouts != &single) {
         PyMem_Free(layouts);
     }

@@ -22,8 +22,8 @@ typedef struct Values {
 
 typedef struct FusedCall {
     Values values;      /* it borrows the arguments: the positional ones, then the named ones */
-    Py_ssize_t count;   /* of those */
-    Py_ssize_t named;   /* of those too */
+    Py_ssize_t count;   /* of all the arguments */
+    Py_ssize_t named;   /* how many of them have names */
     PyObject *keywords; /* a dict without Lanewise's `out`, or NULL */
     PyObject *options;  /* {"out": out}, or NULL */
 } FusedCall;
@@ -33,8 +33,7 @@ static bool make_room(Values *values, Py_ssize_t count) {
         return true;
     }
     PyObject **items = (PyObject **)PyMem_Calloc((size_t)count, sizeof(PyObject *));
-    if (!items) {
-        PyErr_NoMemory();
+    if (!check_memory((void *)items)) {
         return false;
     }
     for (Py_ssize_t i = 0; i < values->room; i++) {

@@ -178,28 +178,16 @@ PyObject *emit_interface(const Kernel *kernel, const lw_array *inputs,
     return result;
 }
 
-static PyObject *describe_layout(const lw_layout *layout) {
-    PyObject *shape = PyTuple_New(layout->rank);
-    for (int axis = 0; shape && axis < layout->rank; axis++) {
-        PyObject *length = PyLong_FromLongLong(layout->shape[axis]);
-        if (!length || PyTuple_SetItem(shape, axis, length) < 0) {
-            Py_CLEAR(shape);
-        }
-    }
-    return Py_BuildValue("sN", lw_dtype_name(layout->dtype), shape);
-}
-
 PyObject *describe_outputs(const Kernel *kernel, const lw_array *inputs,
                            const lw_emit_options *Py_UNUSED(options)) {
     size_t count = kernel->output_count;
     lw_layout *layouts = PyMem_New(lw_layout, count);
-    if (!layouts) {
-        return PyErr_NoMemory();
-    }
-    bool ok = check_status(lw_infer(kernel->handle, inputs, kernel->input_count, layouts, count));
+    bool ok = check_memory(layouts) &&
+              check_status(lw_infer(kernel->handle, inputs, kernel->input_count, layouts, count));
     PyObject *list = ok ? PyList_New((Py_ssize_t)count) : NULL;
     for (size_t i = 0; list && i < count; i++) {
-        PyObject *item = describe_layout(&layouts[i]);
+        PyObject *item = Py_BuildValue("sN", lw_dtype_name(layouts[i].dtype),
+                                       tuple_of_integers(layouts[i].shape, layouts[i].rank, 1));
         if (!item || PyList_SetItem(list, (Py_ssize_t)i, item) < 0) {
             Py_CLEAR(list);
         }

@@ -10,8 +10,9 @@
 #include <stdbool.h>
 #include <string.h>
 
-/* There may be no GIL. So whatever is set after the module or an object is made is atomic, and a
- * graph, or a list or dict that another thread may change, is used in a critical section. */
+/* There may be no GIL. So whatever is set after the module or an object is made is atomic. Items
+ * are borrowed only from tuples, and from dicts that no other thread can change, such as a call's
+ * keywords. Any other list or dict is copied first or, like a graph, used in a critical section. */
 #ifndef Py_BEGIN_CRITICAL_SECTION
 #define Py_BEGIN_CRITICAL_SECTION(object) {
 #define Py_END_CRITICAL_SECTION() }
@@ -44,6 +45,17 @@ static inline PyObject *look_up(PyObject *dict, PyObject *key) {
 /* Raises the exception that stands for a failed status, with the library's message. */
 bool check_status(lw_status status);
 
+/* Raises MemoryError for NULL. */
+static inline bool check_memory(const void *memory) {
+    if (!memory) {
+        PyErr_NoMemory();
+    }
+    return memory != NULL;
+}
+
+/* A tuple of integers, such as a shape. Each is divided by `unit`. */
+PyObject *tuple_of_integers(const int64_t *values, int count, int64_t unit);
+
 /* Finds a string among `choices`, which ends with NULL. `what` names the option in the error. */
 bool parse_choice(PyObject *text, const char *what, const char *const *choices, int *index);
 
@@ -59,8 +71,10 @@ const lw_kernel *kernel_of(PyObject *object);
 /* Whether a value equals a snapshot, in type and bits. False may also mean an exception. */
 bool is_same(PyObject *value, PyObject *snapshot);
 
-/* The format and the chunks of what __arrow_c_array__ or __arrow_c_stream__ has given. */
+/* Functions of the module. _core.pyi has their arguments. */
 PyObject *read_arrow(PyObject *module, PyObject *exported);
+PyObject *find_boxes(PyObject *module, PyObject *arguments);
+PyObject *run_boxes(PyObject *module, PyObject *arguments);
 
 /* Each gives a type, or NULL. */
 PyObject *create_graph_type(void);

@@ -1,7 +1,9 @@
 /* The type lanewise.Kernel: making one, and matching a call's arguments to its operands. */
 #include "emit.h"
 #include "graph.h"
-#include "wrapped.h"
+
+/* lanewise._wrapped, and the errors by which an operand says that the call must go on there. */
+static PyObject *wrapped_module, *diverting_errors;
 
 static const char *const modes[] = {
     [LW_STRICT] = "strict", [LW_FAST] = "fast", [LW_NATIVE] = "native", NULL};
@@ -171,6 +173,20 @@ static PyObject *refuse_missing(const Kernel *kernel, size_t index) {
                         lw_input_name(kernel->handle, index), kernel->input_names);
 }
 
+/* Follows a run_kernel that has failed, so that other calls pay nothing for it. */
+static PyObject *call_if_diverted(Kernel *kernel, PyObject *const *values) {
+    if (!PyErr_ExceptionMatches(diverting_errors)) {
+        return NULL;
+    }
+    PyErr_Clear();
+    Py_ssize_t count = (Py_ssize_t)(kernel->input_count + kernel->output_count);
+    PyObject *operands = PyList_New(count);
+    for (Py_ssize_t i = 0; operands && i < count; i++) {
+        PyList_SetItem(operands, i, Py_NewRef(values[i] ? values[i] : Py_None));
+    }
+    return PyObject_CallMethod(wrapped_module, "call_wrapped", "ON", kernel, operands);
+}
+
 static PyObject *kernel_call(PyObject *self, PyObject *arguments, PyObject *keywords) {
     Kernel *kernel = (Kernel *)self;
     PyObject *values[LW_MAX_OPERANDS];
@@ -186,7 +202,7 @@ static PyObject *kernel_call(PyObject *self, PyObject *arguments, PyObject *keyw
         }
     }
     PyObject *result = run_kernel(kernel, values);
-    return result ? result : call_if_wrapped(kernel, values);
+    return result ? result : call_if_diverted(kernel, values);
 }
 
 static PyObject *emit_with(Emitter *emit, const Kernel *kernel, PyObject *arguments,
@@ -278,11 +294,12 @@ static PyObject *kernel_reduce(PyObject *self, PyObject *Py_UNUSED(unused)) {
 static PyMethodDef methods[] = {
     {"emit", (PyCFunction)(void (*)(void))kernel_emit, METH_VARARGS | METH_KEYWORDS,
      "emit($self, target, /, *inputs, **options_and_inputs)\n--\n\n"
-     "Return the kernel as text: 'wgsl', 'hlsl', 'opencl', 'c', 'ptx', 'ir' or 'schedule'.\n\n"
-     "Each input is a dtype, which stands for an array, or a value such as a call would take.\n"
-     "The first four targets take the options form, access, prefix, width, entry, group_size,\n"
-     "rank, typed_buffers, half_type and picker. An input with one of those names goes by "
-     "position."},
+     "Return the kernel as text.\n\n"
+     "The target is a source language ('wgsl', 'hlsl', 'glsl', 'metal', 'opencl', 'cuda' or 'c'),\n"
+     "or else 'ptx', 'ir' or 'schedule'. Each input is a dtype, which stands for an array, or a\n"
+     "value such as a call would take. The source languages take the options form, access,\n"
+     "prefix, width, entry, group_size, rank, typed_buffers, half_type and picker. An input with\n"
+     "one of those names goes by position."},
     {"interface", (PyCFunction)(void (*)(void))kernel_interface, METH_VARARGS | METH_KEYWORDS,
      "interface($self, target, /, *inputs, **options_and_inputs)\n--\n\n"
      "Return a dict that says how to bind and dispatch what emit() gives for these arguments."},
@@ -323,5 +340,8 @@ PyObject *create_kernel_type(void) {
         .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE,
         .slots = slots,
     };
-    return PyType_FromSpec(&spec);
+    wrapped_module = PyImport_ImportModule("lanewise._wrapped");
+    diverting_errors =
+        wrapped_module ? PyObject_GetAttrString(wrapped_module, "DIVERTING_ERRORS") : NULL;
+    return diverting_errors ? PyType_FromSpec(&spec) : NULL;
 }

@@ -8,47 +8,46 @@
 static struct {
     atomic_bool is_read;
     _Atomic(const DlExchangeApi *) api; /* NULL until the rest is set */
-    PyObject *type, *parameter_type, *kind, *empty_like, *is_grad_enabled;
-    PyObject *is_conj, *is_neg, *storage_offset, *is_inference,
-        *new_empty_strided; /* unbound methods */
-    PyObject *is_inference_mode, *increment_versions;
-    PyObject *mode_tests;                    /* a tuple of functions, usually all false */
-    PyObject *forward_ad;                    /* that module's dictionary */
-    PyObject *requires_grad, *current_level; /* names */
-    PyObject *attach;                        /* gives results their node in autograd's graph */
+    PyObject *kind;
+    /* The rest are the parts that Torch.shortcut gives, and describes. */
+    PyObject *tensor_type, *parameter_type, *exchange_api, *empty_like, *is_grad_enabled;
+    PyObject *is_conj, *is_neg, *storage_offset, *is_inference, *new_empty_strided;
+    PyObject *is_inference_mode, *increment_versions, *mode_tests, *has_transforms;
+    PyObject *forward_ad, *requires_grad, *current_level, *attach_node;
+    PyObject *openmp_entry, *count_threads;
 } torch;
 
-static bool read_shortcut(PyObject *parts) {
-    PyObject *capsule = NULL;
-    PyObject *count_threads = NULL;
-    PyObject *openmp = NULL;
-    if (!PyArg_ParseTuple(parts, "OOOOOOOOOOOOOOOOOOOO", &torch.type, &torch.parameter_type,
-                          &capsule, &torch.kind, &torch.empty_like, &torch.is_grad_enabled,
-                          &torch.is_conj, &torch.is_neg, &torch.storage_offset, &torch.is_inference,
-                          &torch.is_inference_mode, &torch.increment_versions, &torch.mode_tests,
-                          &torch.forward_ad, &torch.requires_grad, &torch.current_level,
-                          &torch.attach, &torch.new_empty_strided, &count_threads, &openmp)) {
+/* The references are kept for good. */
+#define READ_PART(name) ((torch.name = PyMapping_GetItemString(parts, #name)) != NULL)
+
+static bool read_shortcut(PyObject *kind, PyObject *parts) {
+    if (!(READ_PART(tensor_type) && READ_PART(parameter_type) && READ_PART(exchange_api) &&
+          READ_PART(empty_like) && READ_PART(is_grad_enabled) && READ_PART(is_conj) &&
+          READ_PART(is_neg) && READ_PART(storage_offset) && READ_PART(is_inference) &&
+          READ_PART(new_empty_strided) && READ_PART(is_inference_mode) &&
+          READ_PART(increment_versions) && READ_PART(mode_tests) && READ_PART(has_transforms) &&
+          READ_PART(forward_ad) && READ_PART(requires_grad) && READ_PART(current_level) &&
+          READ_PART(attach_node) && READ_PART(openmp_entry) && READ_PART(count_threads))) {
         return false;
     }
-    set_openmp(PyLong_AsVoidPtr(openmp), count_threads);
-    if (PyCapsule_IsValid(capsule, "dlpack_exchange_api")) {
-        const DlExchangeApi *api = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
+    torch.kind = Py_NewRef(kind);
+    set_openmp(PyLong_AsVoidPtr(torch.openmp_entry), torch.count_threads);
+    if (PyCapsule_IsValid(torch.exchange_api, "dlpack_exchange_api")) {
+        const DlExchangeApi *api = PyCapsule_GetPointer(torch.exchange_api, "dlpack_exchange_api");
         torch.api = api->major == 1 && api->view ? api : NULL;
     }
-    /* The tuple is kept for good, and holds what `torch` borrows. */
-    Py_INCREF(parts);
     atomic_store(&torch.is_read, true);
     return true;
 }
 
-bool find_shortcut(PyObject *arrays_module) {
+bool find_shortcut(PyObject *kind) {
     if (atomic_load(&torch.is_read)) {
         return true;
     }
-    PyObject *parts = PyObject_CallMethod(arrays_module, "torch_shortcut", NULL);
+    PyObject *parts = PyObject_CallMethod(kind, "shortcut", NULL);
     bool ok = parts != NULL;
-    Py_BEGIN_CRITICAL_SECTION(arrays_module);
-    ok = ok && (parts == Py_None || atomic_load(&torch.is_read) || read_shortcut(parts));
+    Py_BEGIN_CRITICAL_SECTION(kind);
+    ok = ok && (parts == Py_None || atomic_load(&torch.is_read) || read_shortcut(kind, parts));
     Py_END_CRITICAL_SECTION();
     Py_XDECREF(parts);
     return ok;
@@ -60,17 +59,16 @@ bool is_tensor(const Operand *operand) {
 
 static bool is_plain_tensor(PyObject *value) {
     PyObject *type = (PyObject *)Py_TYPE(value);
-    return torch.api && (type == torch.type || type == torch.parameter_type);
+    return torch.api && (type == torch.tensor_type || type == torch.parameter_type);
 }
 
-/* Takes a new reference, or NULL. */
+/* These three each take over a new reference, or NULL. */
 static bool is_false(PyObject *answer) {
     bool result = answer == Py_False || (answer && answer != Py_True && PyObject_Not(answer) == 1);
     Py_XDECREF(answer);
     return result;
 }
 
-/* These two do the same. */
 static bool is_true(PyObject *answer) {
     Py_XDECREF(answer);
     return answer == Py_True;
@@ -137,16 +135,15 @@ bool import_by_shortcut(Operand *operand, PyObject *value, bool is_output) {
     return false;
 }
 
-/* The last test is for torch.func, which minds plain tensors only if they get a node. */
+/* torch.func's transforms mind plain tensors only if they get a node. */
 static bool is_torch_in_no_mode(bool needs_node) {
     PyObject *level = look_up(torch.forward_ad, torch.current_level);
     bool is_plain = level && PyLong_AsLong(level) < 0;
     Py_XDECREF(level);
-    for (Py_ssize_t i = PyTuple_Size(torch.mode_tests) - (needs_node ? 1 : 2); is_plain && i >= 0;
-         i--) {
+    for (Py_ssize_t i = 0; is_plain && i < Py_SIZE(torch.mode_tests); i++) {
         is_plain = is_false(PyObject_CallNoArgs(PyTuple_GetItem(torch.mode_tests, i)));
     }
-    return is_plain;
+    return is_plain && (!needs_node || is_false(PyObject_CallNoArgs(torch.has_transforms)));
 }
 
 /* A weak number has no kind, and no owner unless it is very long. */
@@ -189,7 +186,7 @@ PyObject *attach_node(Kernel *kernel, PyObject *results, PyObject *const *inputs
     PyObject *rest =
         arguments ? PyTuple_Pack(3, kernel, results, has_numbers ? Py_True : Py_False) : NULL;
     PyObject *attached = rest && PyTuple_SetItem(arguments, count, rest) == 0
-                             ? PyObject_CallObject(torch.attach, arguments)
+                             ? PyObject_CallObject(torch.attach_node, arguments)
                              : NULL;
     Py_XDECREF(arguments);
     Py_DECREF(results);
@@ -206,18 +203,8 @@ static bool has_layout(const Operand *operand, const lw_layout *layout) {
            memcmp(view->strides, layout->strides, bytes) == 0;
 }
 
-static PyObject *tuple_of(const int64_t *values, int count, int64_t unit) {
-    PyObject *tuple = PyTuple_New(count);
-    for (int i = 0; tuple && i < count; i++) {
-        PyObject *number = PyLong_FromLongLong(values[i] / unit);
-        if (!number || PyTuple_SetItem(tuple, i, number) < 0) {
-            Py_CLEAR(tuple);
-        }
-    }
-    return tuple;
-}
-
-/* PyTorch is quickest to make a tensor that is like another: in all, or else in type and device. */
+/* PyTorch is quickest to make a tensor from another. This finds one with the whole layout, or else
+ * with the type and device. */
 static const Operand *find_likeness(const lw_layout *layout, int gpu, const Operand *operands,
                                     const Operand *end) {
     const Operand *found = NULL;
@@ -238,9 +225,9 @@ static PyObject *create_array(const lw_layout *layout, const Operand *model,
     if (likeness && has_layout(likeness, layout)) {
         return call_on(torch.empty_like, likeness->owner);
     }
-    PyObject *shape = tuple_of(layout->shape, layout->rank, 1);
+    PyObject *shape = tuple_of_integers(layout->shape, layout->rank, 1);
     int64_t size = (int64_t)lw_dtype_size(layout->dtype);
-    PyObject *strides = shape ? tuple_of(layout->strides, layout->rank, size) : NULL;
+    PyObject *strides = shape ? tuple_of_integers(layout->strides, layout->rank, size) : NULL;
     if (likeness) {
         return PyObject_CallFunction(torch.new_empty_strided, "ONN", likeness->owner, shape,
                                      strides);

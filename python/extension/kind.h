@@ -5,8 +5,8 @@
 #include "call.h"
 #include "operand.h"
 
-/* Learns how to skip Python for plain PyTorch tensors, if PyTorch is loaded and allows it. */
-bool find_shortcut(PyObject *arrays_module);
+/* Learns how to skip Python for plain tensors, if this kind is PyTorch's and allows it. */
+bool find_shortcut(PyObject *kind);
 /* Whether it is one of PyTorch's, once that has been learnt. */
 bool is_tensor(const Operand *operand);
 /* Views a plain tensor. For anything else it gives false, with no exception. */

@@ -1,10 +1,8 @@
 /* The module lanewise._core: its functions, and errors as Python exceptions. */
-#include "boxes.h"
 #include "extension.h"
 
 #include "openmp.h"
 #include "operand.h"
-#include "wrapped.h"
 
 static PyObject *exception_for(lw_status status) {
     switch (status) {
@@ -24,6 +22,17 @@ bool check_status(lw_status status) {
         PyErr_Format(exception_for(status), "%s", lw_error_message());
     }
     return status == LW_OK;
+}
+
+PyObject *tuple_of_integers(const int64_t *values, int count, int64_t unit) {
+    PyObject *tuple = PyTuple_New(count);
+    for (int i = 0; tuple && i < count; i++) {
+        PyObject *number = PyLong_FromLongLong(values[i] / unit);
+        if (!number || PyTuple_SetItem(tuple, i, number) < 0) {
+            Py_CLEAR(tuple);
+        }
+    }
+    return tuple;
 }
 
 bool parse_choice(PyObject *text, const char *what, const char *const *choices, int *index) {
@@ -195,9 +204,7 @@ static PyMethodDef methods[] = {
      "Set how many threads a call may use, and return the previous number.\n\n"
      "0 restores the default: LANEWISE_THREADS, or else the cores that the process may use."},
     {"list_functions", list_functions, METH_NOARGS,
-     "list_functions()\n--\n\n"
-     "Each function's name, parameters, aliases, group, description, bounds, whether it "
-     "reduces, and its derivative's bound."},
+     "list_functions()\n--\n\nFor each function, the fields of lanewise._functions.Function."},
     {0},
 };
 
@@ -218,7 +225,7 @@ static bool add_object(PyObject *module, const char *name, PyObject *object) {
 PyMODINIT_FUNC PyInit__core(void);
 
 PyMODINIT_FUNC PyInit__core(void) {
-    if (!start_operands() || !start_wrapped() || !start_openmp()) {
+    if (!start_operands() || !start_openmp()) {
         return NULL;
     }
     PyObject *module = PyModule_Create(&definition);

@@ -4,10 +4,8 @@
  * The OpenMP libraries of GCC, LLVM and Intel all have GCC's entry point for a parallel region. */
 #include "openmp.h"
 
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #ifndef _WIN32
 #include <pthread.h>
 #endif
@@ -30,8 +28,7 @@ static void take_tasks(void *argument) {
     }
 }
 
-/* It asks for the usual team, however few the tasks: a smaller one makes GCC's library end threads.
- */
+/* It asks for the whole team, however few the tasks: GCC's library ends any threads left out. */
 static void run_tasks(void *Py_UNUSED(context), void (*task)(void *, int), void *argument,
                       int count) {
     Region region = {task, argument, count, 0};
@@ -81,8 +78,7 @@ bool join_openmp(void) {
     if (!run_region) {
         return true;
     }
-    /* On a thread that is new to PyTorch, this also gives OpenMP the count that the user has set.
-     */
+    /* On a thread that is new to PyTorch, this also tells OpenMP the user's count. */
     PyObject *number = PyObject_CallNoArgs(count_torch_threads);
     long count = number ? PyLong_AsLong(number) : -1;
     Py_XDECREF(number);

@@ -189,7 +189,7 @@ static bool adapt(Operand *operand, PyObject *value, const char *adapter) {
     operand->owner = Py_NewRef(PyTuple_GetItem(pair, 0));
     operand->kind = kind == Py_None ? NULL : Py_NewRef(kind);
     Py_DECREF(pair);
-    return !operand->kind || find_shortcut(arrays_module);
+    return !operand->kind || find_shortcut(operand->kind);
 }
 
 static bool own_input(Operand *operand, PyObject *value) {

@@ -4,25 +4,16 @@ The extension calls this for whatever is not an ndarray or a number. It gets an 
 capsule or a number to read, and the array's kind if results can be of that kind too.
 """
 
-import sys
 from array import ArrayType
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ._kinds import (
-    KINDS,
-    TORCH,
-    Kind,
-    TrackedError,
-    export_dlpack,
-    numpy_dtype,
-    overrides_arithmetic,
-)
+from ._kinds import KINDS, Kind, TrackedError, export_dlpack, numpy_dtype, overrides_arithmetic
 from ._wrapped import ArrowColumn, WrappedError, is_instance, layers_of
 
-__all__ = ["adapt_input", "adapt_output", "numpy_dtype", "torch_shortcut"]
+__all__ = ["adapt_input", "adapt_output", "numpy_dtype"]  # The extension calls these.
 
 _FLAT_SEQUENCES = (str, bytes, bytearray, memoryview, range, ArrayType)
 _ARROW_CLASSES = ("Array", "ChunkedArray", "RecordBatch", "Table")
@@ -52,10 +43,6 @@ def adapt_output(value: Any, name: str) -> tuple[object, Kind | None]:
     if not hasattr(value, "__dlpack__"):
         raise TypeError(f"out must be an array or a tuple of arrays, not {type(value).__name__}")
     return export_dlpack(value, name), None
-
-
-def torch_shortcut() -> tuple[object, ...] | None:
-    return TORCH.shortcut() if hasattr(sys.modules.get("torch"), "Tensor") else None
 
 
 def kind_of(value: object) -> Kind | None:

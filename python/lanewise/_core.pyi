@@ -103,20 +103,23 @@ class Dispatcher:
     @property
     def _state(self) -> str: ...
 
+_Items = tuple[Any, ...]
 _Shape = tuple[int, ...]
 _Box = tuple[int, _Shape, _Shape]
 
-def find_boxes(kernel: Kernel, inputs: list[Any], wanted: list[_Box], /) -> list[_Box]:
+def find_boxes(kernel: Kernel, inputs: _Items, wanted: tuple[_Box, ...], /) -> list[_Box]:
     """An input is a scalar, or else a dtype's name and a shape. A box is the index of an output or
     an input, a start and a shape."""
 
 def run_boxes(
-    kernel: Kernel, inputs: list[Any], wanted: list[_Box], outs: list[Any], parts: list[Any], /
+    kernel: Kernel, inputs: _Items, wanted: tuple[_Box, ...], outs: _Items, parts: _Items, /
 ) -> None: ...
 def is_same(value: object, snapshot: object, /) -> bool: ...
 def show_call(kind: type, function: object, /) -> None: ...
 def devices() -> dict[str, str]: ...
-def read_arrow(exported: object, /) -> tuple[str, list[tuple[object, int, int, int, int, int]]]: ...
+def read_arrow(exported: object, /) -> tuple[str, list[tuple[object, int, int, int, int, int]]]:
+    """The format and the chunks of what __arrow_c_array__ or __arrow_c_stream__ has given."""
+
 def threads() -> int: ...
 def set_threads(count: int, /) -> int: ...
 def list_functions() -> list[

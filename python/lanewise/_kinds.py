@@ -80,6 +80,10 @@ class Kind(ABC):
     def empty(self, shape: Shape, strides: Shape, dtype: str, gpu: int) -> object:
         """The strides count elements, and are only a wish."""
 
+    def shortcut(self) -> dict[str, object] | None:
+        """What extension/kind.c needs to read plain arrays without Python. Only PyTorch has one."""
+        return None
+
     def export_output(self, array: Any) -> object:
         return self.export(array, "out")
 
@@ -121,28 +125,36 @@ class Torch(Kind):
 
     module_name, class_name = "torch", "Tensor"
 
-    def shortcut(self) -> tuple[object, ...] | None:
-        """What kind.c needs to read the tensors that are sure to pass `check`."""
-        torch, core = self.module, self.module._C
-        if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
+    def shortcut(self) -> dict[str, object] | None:
+        torch, core, tensor = self.module, self.module._C, self.module.Tensor
+        if not hasattr(tensor, "__dlpack_c_exchange_api__"):
             return None
-        return (
-            *(torch.Tensor, torch.nn.Parameter, torch.Tensor.__dlpack_c_exchange_api__, self),
-            *(torch.empty_like, torch.is_grad_enabled),
-            *(torch.Tensor.is_conj, torch.Tensor.is_neg, torch.Tensor.storage_offset),
-            *(torch.Tensor.is_inference, torch.is_inference_mode_enabled, core._increment_version),
-            # Tracing before dispatch shows as a function mode.
-            (
+        autograd = importlib.import_module("lanewise._operator.autograd")
+        methods = ("is_conj", "is_neg", "storage_offset", "is_inference", "new_empty_strided")
+        return {
+            **{name: getattr(tensor, name) for name in methods},
+            "tensor_type": tensor,
+            "parameter_type": torch.nn.Parameter,
+            "exchange_api": tensor.__dlpack_c_exchange_api__,
+            "empty_like": torch.empty_like,
+            "is_grad_enabled": torch.is_grad_enabled,
+            "is_inference_mode": torch.is_inference_mode_enabled,
+            "increment_versions": core._increment_version,
+            # All give false unless PyTorch must see the call. Tracing before dispatch shows as a
+            # function mode.
+            "mode_tests": (
                 core._len_torch_dispatch_stack,
                 core._is_tracing,
                 core._is_torch_function_mode_enabled,
-                core._are_functorch_transforms_active,
             ),
-            *(vars(torch.autograd.forward_ad), "requires_grad", "_current_level"),
-            importlib.import_module("lanewise._operator.autograd").LanewiseKernel.apply,
-            torch.Tensor.new_empty_strided,
-            *(torch.get_num_threads, self._find_openmp()),
-        )
+            "has_transforms": core._are_functorch_transforms_active,
+            "forward_ad": vars(torch.autograd.forward_ad),
+            "current_level": "_current_level",  # Names, so that a call need not make the strings.
+            "requires_grad": "requires_grad",
+            "attach_node": autograd.LanewiseKernel.apply,
+            "openmp_entry": self._find_openmp(),
+            "count_threads": torch.get_num_threads,
+        }
 
     def _find_openmp(self) -> int:
         """The address of the function that starts its threads, or 0 if those are not OpenMP's."""

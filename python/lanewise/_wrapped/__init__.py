@@ -17,9 +17,11 @@ from .._kinds import TORCH, TrackedError, never_compiled
 if TYPE_CHECKING:
     from .._core import Kernel
 
+_TRACERS = "lanewise._tracing.tracers"
+
 # Outermost first: a class's module and name, and the module whose `call` unwraps it.
 _LAYERS = [
-    ("lanewise._tracing.tracers", "Tracer", "lanewise._tracing.tracers"),
+    (_TRACERS, "Tracer", _TRACERS),
     ("lanewise._wrapped", "ArrowColumn", "lanewise._wrapped.arrow"),
     ("xarray", "DataArray", "lanewise._wrapped.xarray"),
     ("xarray", "Variable", "lanewise._wrapped.xarray"),
@@ -46,7 +48,7 @@ class WrappedError(TypeError):
     """An operand has no memory of its own to read. A call goes on in `call_wrapped`."""
 
 
-GOES_ON = (WrappedError, TrackedError)
+DIVERTING_ERRORS = (WrappedError, TrackedError)
 """The errors after which the extension comes here."""
 
 
@@ -73,7 +75,7 @@ def call_wrapped(kernel: "Kernel", operands: list[Any]) -> Any:
     count = len(kernel.inputs)
     if rows:
         *_, layer = _LAYERS[min(rows)]
-        if "torch" in sys.modules and layer != _LAYERS[0][-1]:
+        if "torch" in sys.modules and layer != _TRACERS:
             _refuse_tracked(kernel, operands[:count])
         results = importlib.import_module(layer).call(kernel, operands[:count], operands[count:])
     else:  # Whether PyTorch follows a tensor does not show in its class.

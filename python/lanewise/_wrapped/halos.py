@@ -63,16 +63,16 @@ class _Pass:
         self, kernel: Kernel, inputs: list[Any], dtypes: dict[int, Any], shape: Shape
     ) -> None:
         self.kernel, self.inputs, self.dtypes, self.shape = kernel, inputs, dtypes, shape
-        self.wholes = list(map(describe, inputs))
+        self.wholes = tuple(map(describe, inputs))
         self.arrays = {
             i: da.asarray(x) for i, x in enumerate(inputs) if isinstance(x, da.Array) or np.ndim(x)
         }
         self.chunk_shapes = {i: x.chunksize for i, x in self.arrays.items()}
         self.needs = functools.cache(self.find_needs)
 
-    def wanted(self, box: Sequence[Span]) -> list[Box]:
+    def wanted(self, box: Sequence[Span]) -> tuple[Box, ...]:
         start, shape = (tuple(span[side] for span in box) for side in range(2))
-        return [(index, start, shape) for index in self.dtypes]
+        return tuple((index, start, shape) for index in self.dtypes)
 
     def find_needs(self, box: tuple[Span, ...]) -> list[Box]:
         return find_boxes(self.kernel, self.wholes, self.wanted(box))
@@ -230,8 +230,8 @@ def _gather(shape: Shape, sources: Any, targets: Any, chunks: list[Any]) -> Any:
 
 def _run(
     kernel: Kernel,
-    wholes: list[Any],
-    wanted: list[Box],
+    wholes: tuple[Any, ...],
+    wanted: tuple[Box, ...],
     dtypes: dict[int, Any],
     lazy: list[int],
     scalars: list[Any],
@@ -239,6 +239,7 @@ def _run(
 ) -> Any:
     """The inputs that `lazy` numbers have rank 0, and now have the values in `scalars`."""
     values = dict(zip(lazy, map(np.asanyarray, scalars), strict=True))
-    outs = [np.empty(shape, dtypes[index]) for index, _, shape in wanted]
-    run_boxes(kernel, [values.get(i, x) for i, x in enumerate(wholes)], wanted, outs, parts)
-    return outs[0] if len(outs) == 1 else tuple(outs)
+    inputs = tuple(values.get(i, x) for i, x in enumerate(wholes))
+    outs = tuple(np.empty(shape, dtypes[index]) for index, _, shape in wanted)
+    run_boxes(kernel, inputs, wanted, outs, tuple(parts))
+    return outs[0] if len(outs) == 1 else outs

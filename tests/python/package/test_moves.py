@@ -45,18 +45,19 @@ def part_of(array, box):
 def check_random_boxes(seed, device="cpu"):
     program, random = random_program(seed), np.random.default_rng(seed)
     kernel, inputs = lw.compile(program.text, device=device), list(program.inputs.values())
-    wholes = list(map(describe, inputs))
+    wholes = tuple(map(describe, inputs))
     for _ in range(3):
-        wanted = []
+        wanted = ()
         for index, y in enumerate(program.expected):
             start = tuple(int(random.integers(max(n, 1))) for n in y.shape)
             left = [n - first for n, first in zip(y.shape, start, strict=True)]
             shape = tuple(int(random.integers(min(n, 1), n + 1)) for n in left)
-            wanted += [(index, start, shape)] * bool(random.integers(5))
+            wanted += ((index, start, shape),) * bool(random.integers(5))
         parts = [part_of(inputs[box[0]], box) for box in find_boxes(kernel, wholes, wanted)]
         expected = [part_of(program.expected[box[0]], box) for box in wanted]
-        outs = [np.full_like(y, 99) for y in expected]
-        run_boxes(kernel, wholes, wanted, outs, [x.copy("K") if seed % 2 else x for x in parts])
+        outs = tuple(np.full_like(y, 99) for y in expected)
+        parts = tuple(x.copy("K") if seed % 2 else x for x in parts)
+        run_boxes(kernel, wholes, wanted, outs, parts)
         for out, y in zip(outs, expected, strict=True):
             np.testing.assert_array_equal(out, y, f"seed {seed}: {program.text}", strict=True)
 
@@ -83,12 +84,12 @@ def test_random_boxes_of_random_programs():
     ],
 )
 def test_a_box_needs_its_halo_and_no_more(program, box, needed):
-    kernel, wanted = lw.compile(program), [(0, *box)]
-    found = find_boxes(kernel, [describe(X)], wanted)
+    kernel, wanted = lw.compile(program), ((0, *box),)
+    found = find_boxes(kernel, (describe(X),), wanted)
     assert sorted(x[1:] for x in found) == needed
     expected = part_of(kernel(X), wanted[0])
     out = np.empty_like(expected)
-    run_boxes(kernel, [describe(X)], wanted, [out], [part_of(X, x) for x in found])
+    run_boxes(kernel, (describe(X),), wanted, (out,), tuple(part_of(X, x) for x in found))
     assert_same_bits(out, expected)
 
 
@@ -105,9 +106,18 @@ def test_a_box_needs_its_halo_and_no_more(program, box, needed):
     ],
 )
 def test_bad_boxes_and_parts_are_refused(wanted, parts, message):
-    outs = [np.empty(box[2], X.dtype) for box in wanted]
+    outs = tuple(np.empty(box[2], X.dtype) for box in wanted)
     with pytest.raises(ValueError, match=message):
-        run_boxes(lw.compile("x[1:]"), [describe(X)], wanted, outs, parts)
+        run_boxes(lw.compile("x[1:]"), (describe(X),), tuple(wanted), outs, tuple(parts))
+
+
+@pytest.mark.parametrize("position", range(4))
+def test_boxes_take_no_list_since_another_thread_could_empty_it(position):
+    arguments = [(describe(X),), ((0, (0, 0), (1, 1)),), (np.empty((1, 1), "f4"),), (X[1:2, :1],)]
+    run_boxes(lw.compile("x[1:]"), *arguments)
+    arguments[position] = list(arguments[position])
+    with pytest.raises(TypeError, match="must be tuple, not list"):
+        run_boxes(lw.compile("x[1:]"), *arguments)
 
 
 # ---- Dask ----
