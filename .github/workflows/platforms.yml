@@ -22,7 +22,7 @@ jobs:
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 20
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - name: Configure
         run: cmake -S . -B build -DLANEWISE_PLATFORM_TESTS=ON "-DLANEWISE_EXPECTED_ISA=${{ matrix.isa }}"
       - name: Build

@@ -10,6 +10,7 @@ Name = tuple[str, ...] | None
 """A variable and its attributes. It is empty for a constant, and None for any other expression."""
 
 _VARIABLES = ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL", "LOAD_NAME")
+_CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT")
 _UNFOLLOWED = ("IMPORT_NAME", "LOAD_BUILD_CLASS", "STORE_GLOBAL", "DELETE_ATTR")
 _BACK_DOORS = ("__globals__", "__closure__", "__dict__", "gi_frame", "__getattribute__")
 
@@ -107,7 +108,7 @@ def _loaded_by(step: dis.Instruction) -> tuple[str, ...]:
 
 
 def _is_key(step: dis.Instruction) -> bool:
-    return step.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and type(step.argval) in (int, str)
+    return step.opname in _CONSTANTS and type(step.argval) in (int, str)
 
 
 def is_subscript(step: dis.Instruction) -> bool:
@@ -118,7 +119,7 @@ def is_subscript(step: dis.Instruction) -> bool:
 def compares_identities(code: CodeType) -> bool:
     """With anything but a constant, such as None."""
     steps = [x.opname for own in nested(code) for x in dis.get_instructions(own)]
-    return any(b == "IS_OP" and a != "LOAD_CONST" for a, b in itertools.pairwise(steps))
+    return any(b == "IS_OP" and a not in _CONSTANTS for a, b in itertools.pairwise(steps))
 
 
 def is_trusted(globals: dict[str, Any]) -> bool:
@@ -160,7 +161,7 @@ def sites_of(code: CodeType, is_rewritten: bool) -> dict[int | None, list[Site]]
         elif variables := _loaded_by(step):
             loaded += [(variable,) for variable in variables]
             firsts.setdefault(line, loaded[-1])
-        elif name in ("LOAD_CONST", "LOAD_SMALL_INT"):
+        elif name in _CONSTANTS:
             loaded.append(() if type(step.argval) in (type(None), bool, type(...), str) else None)
         elif name in ("LOAD_ATTR", "LOAD_METHOD") and loaded:
             is_first = firsts.get(line) is loaded[-1]

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 from .bytecode import is_subscript
 
-_IS_KNOWN_FORMAT = sys.implementation.name == "cpython" and sys.version_info < (3, 15)
+_IS_KNOWN_FORMAT = sys.implementation.name == "cpython" and sys.version_info < (3, 16)
 """Elsewhere code runs as it is, and what would need a hook is refused."""
 
 _NULL_COMES_FIRST = sys.version_info < (3, 13)
