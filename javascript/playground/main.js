@@ -31,7 +31,8 @@ let shown;
 
 /** @param {Results} results */
 function showPlot({ axis, steps, strict, slopes }) {
-  const notes = slopes.problem ? [`No derivative: ${slopes.problem}`] : [];
+  const cause = slopes.problem?.replace(/^in (a )?derivative: /, "");
+  const notes = cause ? [`No derivative: ${cause}`] : [];
   /** @type {import("./plot.js").Curve[]} */
   const curves = [];
   let color = 0;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/dtype.h"
+#include "base/memory.h"
 #include "lang/check/builtins.h"
 #include "lang/check/steps.h"
 #include "lang/library.h"
@@ -24,6 +25,12 @@ static bool is_from_rule(Arena *arena, const CallExpr *call) {
            (call->function->declaration->is_flat || lw_library_rule(arena, "d_", call->function));
 }
 
+/* Shaders' and NumPy's names for our functions, which are spelled most like other functions. */
+static const char *const other_names[][2] = {
+    {"clamp", "clip"},        {"mix", "lerp"}, {"inversesqrt", "rsqrt"},
+    {"inverseSqrt", "rsqrt"}, {"amax", "max"}, {"amin", "min"},
+};
+
 static _Noreturn void refuse_name(Arena *arena, const Expr *call, const Module *module) {
     Suggestion suggestion = {.written = call->call.name};
     for (size_t i = 0; i < module->function_count; i++) {
@@ -41,6 +48,11 @@ static _Noreturn void refuse_name(Arena *arena, const Expr *call, const Module *
     }
     for (int dtype = DTYPE_END; dtype < FLOAT8_END; dtype++) {
         lw_consider(&suggestion, lw_dtype_name((lw_dtype)dtype));
+    }
+    for (size_t i = 0; i < LW_COUNT(other_names); i++) {
+        if (strcmp(call->call.name, other_names[i][0]) == 0) {
+            suggestion.best = other_names[i][1];
+        }
     }
     lw_throw_at(arena, LW_ERROR_SYNTAX, call->location, "unknown function '%.100s'%s",
                 call->call.name, lw_suggestion_text(arena, &suggestion));

@@ -191,6 +191,8 @@ def test_a_long_line_is_cut_round_the_caret():
         ("pi = 3; pi", "is a constant"),
         ("max(x, y)", "maximum"),
         ("float(x)", "did you mean 'float64'"),
+        ("clamp(x, 0, 1)", "did you mean 'clip'"),
+        ("mix(x, y, 0.5)", "did you mean 'lerp'"),
         ("_add(x, y)", "unknown function"),
         ("two_sum(x, y)", "unknown function"),
         ("sqrt(x, y)", "takes 1 argument, but got 2"),
