@@ -64,7 +64,7 @@ def compile_graph(
         require(torch.Tag.inplace_view not in tags, "an argument's memory is replaced")
         rewrite(module.graph)
         plan = Plan(module.graph)
-        wrapper = Wrapper(module, plan, mode)
+        wrapper = Wrapper(module, plan, mode, _donated(module) if role == "backward" else ())
     except Exception as error:  # No model may fail for a fault of ours.
         if not isinstance(error, UnsupportedError):
             warnings.warn(f"Lanewise left a whole graph to ATen: {error!r}", stacklevel=1)
@@ -72,7 +72,7 @@ def compile_graph(
             calls = [x for x in module.graph.nodes if x.op == "call_function"]
             listener(Report(role, [], {}, [(str(x.target), str(error)) for x in calls], ""))
         module.recompile()
-        return _Compiled(lambda arguments: module(*arguments), None)
+        return _Compiled(lambda arguments: module(*arguments))
     if listener:
         calls = [(name, tuple(str(x.target) for x in own)) for name, own in wrapper.calls]
         kernels = {launch.name: launch.kernel.source for launch in wrapper.launches}
@@ -80,14 +80,25 @@ def compile_graph(
         fallbacks = [(str(x.target), plan.reasons[x]) for x in left]
         listener(Report(role, calls, kernels, fallbacks, wrapper.source))
     warm_up = functools.partial(warm_up_gpus, wrapper.launches, plan.hints)
-    return _Compiled(wrapper.run, warm_up)
+    return _Compiled(wrapper.run, warm_up, wrapper.gpu)
+
+
+def _donated(module: Any) -> set[Any]:
+    metadata = getattr(torch._guards.TracingContext.try_get(), "fw_metadata", None)
+    arguments = module.graph.find_nodes(op="placeholder")
+    return {arguments[i] for i in getattr(metadata, "bw_donated_idxs", None) or ()}
 
 
 class _Compiled:
     """It takes a list, and empties it, so that a saved tensor is freed after its last use."""
 
-    def __init__(self, run: Callable[[list[Any]], Any], warm_up: Callable[[], None] | None) -> None:
-        self._run, self._warm_up = run, warm_up
+    def __init__(
+        self,
+        run: Callable[[list[Any]], Any],
+        warm_up: Callable[[], None] | None = None,
+        gpu: Any = None,
+    ) -> None:
+        self._run, self._warm_up, self._gpu = run, warm_up, gpu
         self._boxed_call = True
 
     def __call__(self, arguments: list[Any]) -> Any:
@@ -96,6 +107,9 @@ class _Compiled:
                 return self(arguments)
         if torch._C._is_any_autocast_enabled():  # Tracing has settled every type.
             with torch._C._DisableAutocast():
+                return self(arguments)
+        if self._gpu is not None and torch.cuda.current_device() != self._gpu.index:
+            with torch.cuda.device(self._gpu):
                 return self(arguments)
         if warm_up := self._warm_up:
             self._warm_up = None

@@ -3,7 +3,8 @@
     a size      is an expression in the call's symbols, and no step
     a view      is no step either. Memory is read through strides, and a kernel follows the view of
                 a value of its own
-    inlined     is a constant or a widening cast, which each kernel that needs it computes again
+    inlined     is a constant, a widening cast or a mask that follows from much smaller tensors.
+                Each kernel that needs it computes it again
     fused       is a member of one kernel
     the rest    are calls of ATen
 
@@ -43,6 +44,9 @@ MAX_TENSORS = 32
 
 _CASTS = (aten._to_copy.default, torch.ops.prims.convert_element_type.default)
 _REORDERINGS = (aten.t.default, aten.transpose.int, aten.permute.default)
+_PARTS = (aten.slice.Tensor, aten.select.int)
+_MASK_TENSORS, _MASK_GROWTH = 8, 16
+"""An inlined mask reads at most so many tensors, and is so many times larger than each."""
 
 
 class Plan:
@@ -64,6 +68,9 @@ class Plan:
         for node in self.nodes:
             self._classify(node)
         self._barriers = {node for node in self.nodes if _is_barrier(node)}
+        self._masks: dict[FxNode, set[FxNode]] = {}
+        for node in self.kinds:
+            self._note_mask(node)
         self.inlined = self._find_inlined()
         self.fused = {x for x in self.kinds if not self.is_view(x) and x not in self.inlined}
         self._edges = {
@@ -108,8 +115,15 @@ class Plan:
             visit(member)
         return list(found)
 
-    def is_plain_map(self, group: Group[FxNode]) -> bool:
-        return all(self.kinds[x] == "map" for x in self.computed_by(group))
+    def may_work_in_place(self, group: Group[FxNode]) -> bool:
+        """Whether its kernel can write over an input of an output's size without another pass."""
+        computed = self.computed_by(group)
+        if any(self.kinds[x] == "move" or x.target in (*_REORDERINGS, *_PARTS) for x in computed):
+            return False
+        first, *others = group.outputs
+        if any(self.kinds[x] == "reduction" for x in computed):
+            return not others and self._domains[first] == self.layout(first).shape
+        return True
 
     # ---- One node ----
 
@@ -177,9 +191,22 @@ class Plan:
                 next_barrier = index
         return inlined
 
+    def _note_mask(self, node: FxNode) -> None:
+        """A choice by such a mask counts too, as does a cast of that: a one-hot gradient is one."""
+        layout = self.layout(node)
+        if layout.dtype == torch.bool or node.target is aten.where.self:
+            is_simple = self.kinds[node] == "map" and node.target.namespace == "aten"
+        else:
+            is_simple = node.target in _CASTS and node.args[0] in self._masks
+        tensors = {x for source in self.reads[node] for x in self._masks.get(source, [source])}
+        sizes = [_count_of(x) for x in tensors]
+        if is_simple and 0 < len(sizes) <= _MASK_TENSORS:
+            if max(sizes) * _MASK_GROWTH <= _count_of(node):
+                self._masks[node] = tensors
+
     def _is_cheap(self, node: FxNode) -> bool:
-        if node not in self.kinds:
-            return False
+        if node not in self.kinds or node in self._masks:
+            return node in self._masks
         if node.target in _CASTS:
             source, own = self.layout(node.args[0]).dtype, self.layout(node).dtype
             return bool(own in FLOATS and own.itemsize > source.itemsize)
@@ -229,6 +256,7 @@ class Plan:
         ):
             return False
         read = {x for node in group.members for x in self.reads[node]} - members
+        read = {x for source in read for x in self._masks.get(self.base_of(source), [source])}
         tensors = len(read) + len(group.outputs)
         return (
             tensors <= MAX_TENSORS
@@ -247,6 +275,11 @@ def _sizes_of_arguments(nodes: list[FxNode]) -> Iterator[tuple[Any, FxNode, str]
         if not why_unreadable(example):
             places |= {f".size({i})": n for i, n in enumerate(example.shape)}
         yield from ((size, node, place) for place, size in places.items())
+
+
+def _count_of(node: FxNode) -> int:
+    """Of its elements, in the call that was traced."""
+    return math.prod(map(hint_of, getattr(example_of(node), "shape", ())))
 
 
 def _device_of(node: FxNode) -> Any:

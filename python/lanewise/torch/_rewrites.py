@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from ._tensors import FxNode, example_of, hint_of, layout_of, why_unreadable
+from ._tensors import FxNode, example_of, hint_of, is_in_order, layout_of, why_unreadable
 
 aten = torch.ops.aten
 
@@ -41,7 +41,7 @@ def _narrow_before_reshaping(graph: Any, cast: FxNode) -> None:
     before, after = example_of(source), example_of(cast)
     if why_unreadable(before) or why_unreadable(after) or before.device != after.device:
         return
-    if after.itemsize >= before.itemsize or not (_is_in_order(before) and _is_in_order(after)):
+    if after.itemsize >= before.itemsize or not (is_in_order(before) and is_in_order(after)):
         return
     with graph.inserting_before(view):
         example = before.new_empty(before.shape, dtype=after.dtype)
@@ -50,10 +50,6 @@ def _narrow_before_reshaping(graph: Any, cast: FxNode) -> None:
     view.meta["val"] = after
     cast.replace_all_uses_with(view)
     graph.erase_node(cast)
-
-
-def _is_in_order(tensor: Any) -> bool:
-    return layout_of(tensor).strides == layout_of(tensor.new_empty(tensor.shape)).strides
 
 
 def _scatter_in_place(graph: Any, copy: FxNode) -> None:

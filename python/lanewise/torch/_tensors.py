@@ -61,6 +61,11 @@ def is_dense(tensor: Any) -> bool:
     return bool(hint_of(tensor.storage_offset()) == 0)
 
 
+def is_in_order(tensor: Any) -> bool:
+    """Whether it has the strides of a new tensor."""
+    return layout_of(tensor).strides == layout_of(tensor.new_empty(tensor.shape)).strides
+
+
 def why_unreadable(tensor: Any) -> str | None:
     if not isinstance(tensor, torch.Tensor):
         return "a value that is not a tensor"

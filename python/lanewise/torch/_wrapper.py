@@ -7,8 +7,8 @@
         kernel0(mm, y, out=(mul,))
         return (mul,)
 
-Each tensor is dropped after its last reader, and a map writes over an input that dies with it. A
-kernel's result has the strides that tracing gave it, so every view's strides are known ahead.
+Each tensor is dropped after its last reader, and a kernel writes over an input that dies with it.
+Its result has the strides that tracing gave it, so every view's strides are known ahead.
 Memory that we did not lay out is checked before it is read by those strides.
 
 A kernel that refuses a call has written nothing, so ATen then computes its operators. That gives
@@ -18,7 +18,7 @@ the right result, or PyTorch's own error for a bad index.
 import math
 import operator
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 import torch
@@ -30,7 +30,7 @@ from .._partition import Group
 from .._programs import Mode
 from ._kernels import Lowering
 from ._plan import Plan
-from ._tensors import FxNode, example_of, expression_of, why_unreadable
+from ._tensors import FxNode, example_of, expression_of, is_in_order, why_unreadable
 from ._terms import FLOATS, INTEGERS
 from ._warm_up import Launch
 
@@ -52,13 +52,23 @@ def _restride(tensor: Any, shape: Any, strides: Any) -> Any:
     return copy.copy_(tensor)
 
 
+def _is_spare(tensor: Any) -> bool:
+    """Whether its memory has only two users: itself, and the object that this makes."""
+    return bool(torch._C._storage_Use_Count(tensor.untyped_storage()._cdata) == 2)
+
+
 class Wrapper:
-    def __init__(self, module: Any, plan: Plan, mode: Mode) -> None:
-        self._module, self._plan, self._mode = module, plan, mode
+    def __init__(self, module: Any, plan: Plan, mode: Mode, donated: Container[FxNode]) -> None:
+        """The `donated` arguments were saved for this backward graph, and for nothing else."""
+        self._module, self._plan, self._mode, self._donated = module, plan, mode, donated
+        devices = (plan.layout(x).device for x in plan.nodes if x in plan.fused)
+        self.gpu: Any = next((x for x in devices if x.type == "cuda"), None)
+        """The device that must be the current one, if any."""
         self._names: dict[str, Any] = {
             **{"torch": torch, "math": math, "REFUSALS": _REFUSALS, "restride": _restride},
             **{"reinterpret": guards._reinterpret_tensor, "empty": guards._empty_strided_cpu},
             **{"check": guards.assert_size_stride, "replay": self._replay},
+            **{"empty_on_gpu": guards._empty_strided_cuda, "is_spare": _is_spare},
         }
         self._objects: dict[int, str] = {}
         self._sizes: dict[Any, str] = {}
@@ -183,18 +193,37 @@ class Wrapper:
         if copy := self._copy_into_argument(index, output):
             self.overwritten.add(copy)
             return _name(copy.args[0])
-        layout = self._plan.layout
-        for source in spare:
-            if layout(source)[:4] == layout(output)[:4]:
-                spare.remove(source)
-                self._checked(source)
-                return self._expression(source)
-        return self._allocation(output)
+        source = next((x for x in spare if self._fits(output, x)), None)
+        if source is None:
+            return self._allocation(output)
+        spare.remove(source)
+        base, name = self._plan.base_of(source), self._checked(source)
+        memory = (
+            name if self._plan.layout(base) == self._plan.layout(output) else self._as(base, output)
+        )
+        if base not in self._donated:
+            return memory
+        # A hook or a retained graph may still hold it. An alias takes its place to find that out.
+        self._lines.append(f"{name} = {self._as(base, base)}")
+        return f"{memory} if is_spare({name}) else {self._allocation(output)}"
+
+    def _as(self, base: FxNode, model: FxNode) -> str:
+        _, _, shape, strides, _ = self._plan.layout(model)
+        return f"reinterpret({_name(base)}, {self._tuple(shape)}, {self._tuple(strides)}, 0)"
+
+    def _fits(self, output: FxNode, source: FxNode) -> bool:
+        """Whether each element would go where the same element of the source lies."""
+        own, other = self._plan.layout(output), self._plan.layout(source)
+        return own[:4] == other[:4] or (
+            own[:2] == other[:2]
+            and math.prod(own.shape) == math.prod(other.shape)
+            and all(is_in_order(example_of(x)) for x in (output, source))
+        )
 
     def _spare_inputs(self, index: int, group: Group[FxNode], inputs: list[Any]) -> list[FxNode]:
         """Those that are all of some memory which nothing else can see, and which dies here."""
         plan = self._plan
-        if not plan.is_plain_map(group):
+        if not plan.may_work_in_place(group):
             return []
         bases = [plan.base_of(x) for x in inputs if x in plan.reads]
         return [
@@ -204,9 +233,11 @@ class Wrapper:
             and (base := plan.base_of(x)) in group.inputs
             and bases.count(base) == 1
             and self._readers[base][-1] == index
-            and all(map(self._shares_no_memory, [base, *self._steps_that_read(base)]))
+            and (base in self._donated or self._shares_no_memory(base))
+            and all(map(self._shares_no_memory, self._steps_that_read(base)))
+            and not why_unreadable(example_of(base))
             and math.prod(plan.layout(x).shape) == math.prod(plan.layout(base).shape)
-            and plan.layout(x).offset == 0
+            and plan.layout(x).offset == plan.layout(base).offset == 0
         ]
 
     def _copy_into_argument(self, index: int, output: FxNode) -> FxNode | None:
@@ -235,8 +266,9 @@ class Wrapper:
     def _allocation(self, node: FxNode) -> str:
         dtype, device, shape, strides, _ = self._plan.layout(node)
         sizes = f"{self._tuple(shape)}, {self._tuple(strides)}"
-        if device.type == "cpu":
-            return f"empty({sizes}, {self._object(dtype)})"
+        if device.type == "cpu" or device == self.gpu:  # These two are several times quicker.
+            function = "empty" if device.type == "cpu" else "empty_on_gpu"
+            return f"{function}({sizes}, {self._object(dtype)})"
         settings = f"dtype={self._object(dtype)}, device={self._object(device)}"
         return f"torch.empty_strided({sizes}, {settings})"
 

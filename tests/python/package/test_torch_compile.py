@@ -312,6 +312,49 @@ def test_a_map_writes_over_a_dead_product_and_into_its_argument():
     assert "empty" not in report.source
 
 
+def _language_loss(x, w, labels):
+    return F.cross_entropy((x @ w).float().view(-1, w.shape[1]), labels)
+
+
+def _loss_operands(classes):
+    x = torch.randn(4, 8, 16, dtype=torch.bfloat16, requires_grad=True)
+    return x, torch.randn(16, classes, dtype=torch.bfloat16), torch.randint(classes, (32,))
+
+
+@pytest.mark.parametrize("watcher", [None, "hook", "second pass"])
+def test_a_gradient_is_written_over_the_saved_logits_unless_they_are_kept(monkeypatch, watcher):
+    addresses, kept = [], []
+
+    def product(a, b):
+        addresses.extend([a.data_ptr(), (result := torch.mm(a, b)).data_ptr()])
+        return result
+
+    monkeypatch.setitem(_wrapper._PRODUCTS, torch.ops.aten.mm.default, product)
+    operands = _loss_operands(500)
+    expected = torch.autograd.grad(_language_loss(*operands), operands[0])
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda x: (watcher == "hook" and kept.append((x, x.clone()))) or x, lambda x: x
+    ):
+        loss = compiled(_language_loss)[0](*operands)
+    for keeps in [True, False] if watcher == "second pass" else [False]:
+        gradients = torch.autograd.grad(loss, operands[0], retain_graph=keeps)
+        torch.testing.assert_close(gradients, expected)
+    assert (addresses[2] == addresses[1]) == (watcher is None)
+    assert all(torch.equal(*pair) for pair in kept)
+
+
+def test_a_one_hot_gradient_never_goes_to_memory(monkeypatch):
+    """Padding for a GPU's product puts its sum and its other reader in different kernels."""
+    monkeypatch.setattr(_rewrites, "_ALIGNED_DEVICES", ("cpu",))
+    monkeypatch.setattr(_rewrites, "_LEAST_PADDED_SIDE", 9)
+    operands = _loss_operands(501)
+    loss, reports = compiled(_language_loss)
+    gradients = [torch.autograd.grad(f(*operands), operands[0]) for f in (loss, _language_loss)]
+    torch.testing.assert_close(*gradients)
+    assert "empty((32, 504,)" in reports[1].source
+    assert "empty((32, 501,)" not in reports[1].source
+
+
 def test_an_operator_whose_strides_are_not_those_it_declares():
     @torch.library.custom_op("lanewise_tests::by_columns", mutates_args=())
     def by_columns(x: torch.Tensor) -> torch.Tensor:
