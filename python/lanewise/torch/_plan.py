@@ -199,10 +199,9 @@ class Plan:
         else:
             is_simple = node.target in _CASTS and node.args[0] in self._masks
         tensors = {x for source in self.reads[node] for x in self._masks.get(source, [source])}
-        sizes = [_count_of(x) for x in tensors]
-        if is_simple and 0 < len(sizes) <= _MASK_TENSORS:
-            if max(sizes) * _MASK_GROWTH <= _count_of(node):
-                self._masks[node] = tensors
+        are_small = all(_count_of(x) * _MASK_GROWTH <= _count_of(node) for x in tensors)
+        if is_simple and are_small and len(tensors) <= _MASK_TENSORS:
+            self._masks[node] = tensors
 
     def _is_cheap(self, node: FxNode) -> bool:
         if node not in self.kinds or node in self._masks:
