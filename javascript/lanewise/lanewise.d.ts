@@ -80,7 +80,7 @@ export interface EmitOptions {
   halfType?: boolean;
 }
 
-/** Dispatch x by y groups, where x * y * groupElements is at least the count. */
+/** Dispatch at least ceil(count / groupElements) groups, in a grid of one or two dimensions. */
 export interface Interface {
   entry: string;
   arguments: Argument[];

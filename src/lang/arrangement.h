@@ -1,4 +1,4 @@
-/* What a NODE_ARRANGE does with its arrays. plan/views/forms.c gives each form its meaning. */
+/* What a NODE_ARRANGE does with its arrays. plan/views/forms.h gives each form its meaning. */
 #ifndef LW_LANG_ARRANGEMENT_H
 #define LW_LANG_ARRANGEMENT_H
 

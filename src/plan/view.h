@@ -6,6 +6,7 @@
 #define LW_PLAN_VIEW_H
 
 #include "base/arena.h"
+#include "base/integers.h"
 #include "base/operand_set.h"
 
 /* No array spans more, so that its size fits a ptrdiff_t, and sums and differences of a few offsets
@@ -42,31 +43,6 @@ typedef struct View {
     int64_t low, high;      /* its bytes lie from offset + low up to offset + high */
     bool is_table;          /* its rank is 0, and a NODE_GATHER may read any element up to `high` */
 } View;
-
-static inline int64_t lw_min(int64_t a, int64_t b) {
-    return a < b ? a : b;
-}
-
-static inline int64_t lw_max(int64_t a, int64_t b) {
-    return a > b ? a : b;
-}
-
-static inline int64_t lw_magnitude(int64_t a) {
-    return a < 0 ? -a : a;
-}
-
-static inline int64_t lw_divide_up(int64_t length, int64_t part) {
-    return (length + part - 1) / part;
-}
-
-/* The least power of two that is at least `count`. */
-static inline int64_t lw_power_above(int64_t count) {
-    int64_t power = 1;
-    while (power < count) {
-        power *= 2;
-    }
-    return power;
-}
 
 /* Whether a * b is at most MAX_ARRAY_BYTES. It seldom needs to divide. */
 static inline bool lw_product_fits(uint64_t a, uint64_t b) {

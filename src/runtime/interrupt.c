@@ -5,8 +5,8 @@
  * good part of the time between two questions. */
 #include "runtime/interrupt.h"
 
+#include "base/integers.h"
 #include "base/os.h"
-#include "plan/view.h"
 
 enum {
     FIRST_SLICE_NANOSECONDS = 5000000, /* a shorter call never reads the clock */

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/integers.h"
 #include "base/os.h"
 #include "runtime/interrupt.h"
 
@@ -206,8 +207,7 @@ static void take_chunks(void *argument, int index) {
     while (begin < range->end) {
         int64_t left = range->end - begin;
         int64_t chunks = left / range->chunk / range->threads / CHUNKS_PER_THREAD;
-        int64_t taken = (chunks > 1 ? chunks : 1) * range->chunk;
-        int64_t end = begin + (taken < left ? taken : left);
+        int64_t end = begin + lw_min(lw_max(chunks, 1) * range->chunk, left);
         if (atomic_compare_exchange_strong(&range->next, &begin, end)) {
             range->task(range->argument, index, begin, end);
             begin = end;

@@ -109,16 +109,25 @@ static int64_t rise_of(const Lowering *lowering, IrValue value, int depth) {
     return is_known ? first << count->immediate : UNKNOWN_RISE;
 }
 
-bool lw_gathers_neighbours(const Lowering *lowering, const IrInstruction *gather) {
-    return rise_of(lowering, gather->args[0], DEEPEST_ADDRESS) ==
-           (int64_t)lw_dtype_size((lw_dtype)gather->immediate);
-}
-
-Virtual lw_load_through(Lowering *lowering, unsigned opcode, const IrInstruction *gather,
-                        size_t first, size_t bytes) {
-    Vector addresses = lw_arg(lowering, gather, 0);
-    Vector half = lw_single(first ? addresses.high : addresses.low);
-    return lw_unary_with(lowering, opcode, (unsigned)lw_lowest_bit(bytes), half).low;
+Vector lw_gather_packed(Lowering *lowering, const IrInstruction *gather, unsigned load_opcode,
+                        GatherRegister *gather_register) {
+    size_t size = lw_dtype_size((lw_dtype)gather->immediate);
+    size_t lanes = lowering->machine.lanes;
+    size_t count = lanes * size > lowering->machine.target->vector_size ? 2 : 1;
+    size_t bytes = lanes * size / count;
+    bool are_neighbours = rise_of(lowering, gather->args[0], DEEPEST_ADDRESS) == (int64_t)size;
+    Virtual registers[2];
+    for (size_t i = 0; i < count; i++) {
+        if (are_neighbours) {
+            Vector addresses = lw_arg(lowering, gather, 0);
+            Vector half = lw_single(i ? addresses.high : addresses.low);
+            registers[i] =
+                lw_unary_with(lowering, load_opcode, (unsigned)lw_lowest_bit(bytes), half).low;
+        } else {
+            registers[i] = gather_register(lowering, gather, i * lanes / 2, bytes);
+        }
+    }
+    return count == 1 ? lw_single(registers[0]) : (Vector){registers[0], registers[1]};
 }
 
 Vector lw_gather_piece(Lowering *lowering, unsigned opcode, const IrInstruction *gather,

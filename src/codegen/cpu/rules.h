@@ -101,12 +101,15 @@ void lw_store_piece(Lowering *lowering, unsigned opcode, Place place, size_t siz
 
 /* ---- Gathers ---- */
 
-/* Whether its lanes' elements lie end to end, as in a row of a table. */
-bool lw_gathers_neighbours(const Lowering *lowering, const IrInstruction *gather);
-/* So many bytes from the address in lane `first`, which starts a register of addresses. The
- * immediate is their logarithm. */
-Virtual lw_load_through(Lowering *lowering, unsigned opcode, const IrInstruction *gather,
-                        size_t first, size_t bytes);
+/* Loads `bytes` of the elements one by one, from lane `first` on, into one register. */
+typedef Virtual GatherRegister(Lowering *lowering, const IrInstruction *gather, size_t first,
+                               size_t bytes);
+
+/* A gather's elements, packed as a dense load has them, for the target to widen. If they lie end to
+ * end, as in a row of a table, `load_opcode` reads a register at once, from the address in its
+ * first lane. Its immediate is the logarithm of the bytes. */
+Vector lw_gather_packed(Lowering *lowering, const IrInstruction *gather, unsigned load_opcode,
+                        GatherRegister *gather_register);
 
 /* A piece of the elements from lane `first` on. The opcode takes one register of addresses. If the
  * piece needs two, the next opcode takes the second and the piece so far. */

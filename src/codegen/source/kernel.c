@@ -353,7 +353,7 @@ static const char *describe_argument(const Kernel *kernel, const lw_argument *ar
     case LW_ARGUMENT_STRIDE:
         return "in elements; 0 broadcasts";
     case LW_ARGUMENT_GROUPS_X:
-        return "the dispatch's x";
+        return "how many groups the grid has along x";
     default:
         return argument->kind == ARGUMENT_SPAN ? "the length of a span"
                                                : "the number of the first span";
@@ -391,9 +391,13 @@ static void describe_call(const Kernel *kernel, const lw_interface *call, Text *
         lw_comment(comment, "One call computes every element, in the default rounding mode.");
         return;
     }
-    lw_comment(comment,
-               lw_format(arena, "Dispatch x by y groups of size %u, with x * y * %u >= count.",
-                         call->group_size, call->group_elements));
+    const char *groups = call->group_elements == 1
+                             ? "count"
+                             : lw_format(arena, "ceil(count / %u)", call->group_elements);
+    lw_comment(comment, lw_format(arena,
+                                  "Dispatch at least %s groups of size %u, in a grid of one or two "
+                                  "dimensions.",
+                                  groups, call->group_size));
     if (call->uniform_bytes) {
         lw_comment(comment, lw_format(arena,
                                       "An array has fewer than 2^31 elements. "

@@ -20,7 +20,7 @@ static bool is_number(Value value) {
 }
 
 static bool is_integer(Value value) {
-    return is_number(value) && lw_dtype_kind(value.type.dtype) == KIND_INTEGER;
+    return is_number(value) && lw_kind_of(value) == KIND_INTEGER;
 }
 
 static size_t add_argument(Arranger *arranger, Value value) {

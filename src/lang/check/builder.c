@@ -64,7 +64,7 @@ Node *lw_as_node(Frame *frame, Value value) {
         return value.node;
     }
     Node *node = lw_add_node(frame, NODE_LITERAL, value.type, NULL, 0);
-    bool is_float = lw_dtype_kind(value.type.dtype) >= KIND_FLOAT;
+    bool is_float = lw_kind_of(value) >= KIND_FLOAT;
     node->bits = is_float ? lw_double_bits(value.literal.number) : value.literal.integer;
     return node;
 }

@@ -614,3 +614,11 @@ Value lw_call(Frame *frame, const Function *function, const char *symbol, const 
 Value lw_call_library(Frame *frame, const char *name, const Value *arguments, lw_mode mode) {
     return lw_call(frame, lw_library_function(frame->checker->arena, name), NULL, arguments, mode);
 }
+
+Value lw_call_binary(Frame *frame, const char *name, Value x, Value y) {
+    return lw_call_library(frame, name, (Value[]){x, y}, frame->instance->mode);
+}
+
+Value lw_call_where(Frame *frame, Value condition, Value x, Value y) {
+    return lw_call_library(frame, "where", (Value[]){condition, x, y}, frame->instance->mode);
+}

@@ -131,6 +131,10 @@ static inline const Location *lw_user_site(const Frame *frame) {
     return lw_in_library(*frame->location) ? frame->checker->site : frame->location;
 }
 
+static inline DtypeKind lw_kind_of(Value value) {
+    return lw_dtype_kind(value.type.dtype);
+}
+
 /* A weak bool, integer or float that is the same for every element. */
 static inline bool lw_is_python_number(Value value) {
     return value.kind == VALUE_TERM ||
@@ -186,6 +190,9 @@ const Instance *lw_library_instance(Frame *frame, const Definition *definition, 
 Value lw_call(Frame *frame, const Function *function, const char *symbol, const Value *arguments,
               lw_mode mode);
 Value lw_call_library(Frame *frame, const char *name, const Value *arguments, lw_mode mode);
+/* These two are in the frame's mode. */
+Value lw_call_binary(Frame *frame, const char *name, Value x, Value y);
+Value lw_call_where(Frame *frame, Value condition, Value x, Value y);
 /* Twice the exponent, if it is a literal that literal_powers.lw takes. Otherwise 0. */
 int64_t lw_twice_exponent(Value exponent);
 
@@ -198,15 +205,12 @@ void lw_name_term(Term *term, const char *name);
 /* For Python numbers alone. False unless the library's `function` is one of Python's operations. */
 bool lw_fold_numbers(Frame *frame, const char *function, const Value *arguments, size_t count,
                      Value *result);
-/* where(c, n, m) waits to see whether it meets a float, if n or m may be no int32. */
-bool lw_defer_choice(Frame *frame, const char *function, const Value arguments[3], Value *result);
-/* After any other call of three arguments: records it, if it chose between Python integers. */
-void lw_note_choice(Frame *frame, const char *function, const Value arguments[3], Value result);
-/* Does arithmetic on the arms of choices, if that is what the call is. */
-bool lw_fold_choices(Frame *frame, const char *function, const Value *arguments, size_t count,
-                     Value *result);
-/* Gives a node, which is a weak float or a weak integer. */
-Value lw_make_choice(Frame *frame, Value value, bool meets_float);
+/* Whether that operation gives an integer for integers. If so, `*counts_bools` says whether it
+ * takes a mask as 0 and 1, as + does, or as truth values, as & does. */
+bool lw_is_integer_operation(const char *function, bool *counts_bools);
+/* Whether a Python integer needs no work on the host: it is known to fit, or is a plain input. */
+bool lw_is_at_hand(Frame *frame, Value integer, lw_dtype dtype);
+Value lw_as_weak_float(Frame *frame, Value value);
 /* Refuses an integer that a negative power makes a fraction. */
 Value lw_require_whole(Frame *frame, Value number);
 /* The nearest number that an integer type holds. */
@@ -217,6 +221,18 @@ bool lw_meet_integer_array(Frame *frame, const char *function, Value arguments[2
 Value lw_settle_number(Frame *frame, Value number, lw_dtype dtype);
 /* The steps that the host must compute at each call, allocated in `home`; NULL if none. */
 const Numbers *lw_list_host_steps(Arena *home, Checker *checker);
+
+/* ---- choices.c ---- */
+
+/* where(c, n, m) waits to see whether it meets a float, if n or m may be no int32. */
+bool lw_defer_choice(Frame *frame, const char *function, const Value arguments[3], Value *result);
+/* After any other call of three arguments: records it, if it chose between Python integers. */
+void lw_note_choice(Frame *frame, const char *function, const Value arguments[3], Value result);
+/* Does arithmetic on the arms of choices, if that is what the call is. */
+bool lw_fold_choices(Frame *frame, const char *function, const Value *arguments, size_t count,
+                     Value *result);
+/* Gives a node, which is a weak float or a weak integer. */
+Value lw_make_choice(Frame *frame, Value value, bool meets_float);
 
 /* ---- convert.c ---- */
 

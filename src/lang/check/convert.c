@@ -10,7 +10,7 @@ Value lw_relabel(Frame *frame, Value value, lw_dtype dtype) {
 
 /* Whether C's own conversion is the right one, which spares a call for most literals. */
 static bool converts_directly(Value value, lw_dtype dtype) {
-    DtypeKind from = lw_dtype_kind(value.type.dtype);
+    DtypeKind from = lw_kind_of(value);
     if (value.kind != VALUE_LITERAL || from == KIND_COMPLEX || lw_dtype_size(dtype) < 4) {
         return false;
     }

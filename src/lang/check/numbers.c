@@ -24,10 +24,6 @@ struct Term {
     } code[2]; /* by whether it may be computed in floats */
 };
 
-static DtypeKind kind_of(Value value) {
-    return lw_dtype_kind(value.type.dtype);
-}
-
 static Value float_value(double number) {
     return lw_literal_value((Literal){.dtype = LW_FLOAT64, .number = number});
 }
@@ -124,13 +120,13 @@ static bool has_digits(const Frame *frame, size_t input) {
 
 Value lw_input_value(Frame *frame, Node *parameter, const lw_array *constant) {
     Value value = lw_node_value(parameter);
-    if (!value.type.is_weak || kind_of(value) == KIND_COMPLEX) {
+    if (!value.type.is_weak || lw_kind_of(value) == KIND_COMPLEX) {
         return value;
     }
     if (constant) {
         Calculator *calculator = &frame->checker->term_table.calculator;
         return known_value(frame, lw_read_weak_input(calculator, constant, lw_user_site(frame)),
-                           kind_of(value));
+                           lw_kind_of(value));
     }
     NumberStep step = {
         .op = OP_INPUT, .arguments = {parameter->index}, .site = lw_user_site(frame)};
@@ -233,14 +229,21 @@ static Value add_step(Frame *frame, NumberOp op, const char *function, DtypeKind
     return add_term(frame, step, dtype, function, 0);
 }
 
+bool lw_is_integer_operation(const char *function, bool *counts_bools) {
+    const Operation *operation = find_operation(function);
+    Typing typing = operation ? operation->typing : LOGIC;
+    *counts_bools = operation && (typing == ARITHMETIC || can_grow(operation));
+    return typing == ARITHMETIC || typing == SHIFT || typing == BITWISE;
+}
+
 bool lw_fold_numbers(Frame *frame, const char *function, const Value *arguments, size_t count,
                      Value *result) {
-    if (lw_same_name(function, "reciprocal") && kind_of(arguments[0]) <= KIND_INTEGER) {
+    if (lw_same_name(function, "reciprocal") && lw_kind_of(arguments[0]) <= KIND_INTEGER) {
         return lw_fold_numbers(frame, "divide", (Value[]){lw_integer_value(1), arguments[0]}, 2,
                                result);
     }
     bool keeps_0_and_1 = lw_same_name(function, "sign") || lw_same_name(function, "conj");
-    if (keeps_0_and_1 && kind_of(arguments[0]) == KIND_BOOL) {
+    if (keeps_0_and_1 && lw_kind_of(arguments[0]) == KIND_BOOL) {
         return lw_fold_numbers(frame, "positive", arguments, 1, result);
     }
     const Operation *operation = find_operation(function);
@@ -251,7 +254,7 @@ bool lw_fold_numbers(Frame *frame, const char *function, const Value *arguments,
     Value y = count > 1 ? arguments[1] : lw_integer_value(operation->second);
     Value last = arguments[count - 1];
     Value first = arguments[operation->op == OP_WHERE];
-    DtypeKind kind = kind_of(first) > kind_of(last) ? kind_of(first) : kind_of(last);
+    DtypeKind kind = lw_kind_of(first) > lw_kind_of(last) ? lw_kind_of(first) : lw_kind_of(last);
     Typing typing = operation->typing;
     if (((typing == BITWISE || typing == SHIFT) && kind == KIND_FLOAT) ||
         (typing == LOGIC && kind != KIND_BOOL)) {
@@ -275,20 +278,14 @@ bool lw_fold_numbers(Frame *frame, const char *function, const Value *arguments,
     return true;
 }
 
-static Value call(Frame *frame, const char *function, Value x, Value y) {
-    return lw_call_library(frame, function, (Value[]){x, y}, frame->instance->mode);
-}
-
-static Value choose(Frame *frame, Value condition, Value x, Value y) {
-    return lw_call_library(frame, "where", (Value[]){condition, x, y}, frame->instance->mode);
-}
-
-static Value as_weak_float(Frame *frame, Value value) {
-    return kind_of(value) == KIND_FLOAT ? value : call(frame, "multiply", value, float_value(1));
+Value lw_as_weak_float(Frame *frame, Value value) {
+    return lw_kind_of(value) == KIND_FLOAT
+               ? value
+               : lw_call_binary(frame, "multiply", value, float_value(1));
 }
 
 Value lw_require_whole(Frame *frame, Value number) {
-    return add_step(frame, OP_WHOLE, NULL, kind_of(number), number, number, number);
+    return add_step(frame, OP_WHOLE, NULL, lw_kind_of(number), number, number, number);
 }
 
 /* ---- Beside integer arrays ---- */
@@ -302,7 +299,12 @@ static bool has_host(const Frame *frame) {
 static bool is_plain_input(const Frame *frame, Value value) {
     return value.kind == VALUE_TERM && value.term->step.op == OP_INPUT &&
            !has_digits(frame, value.term->step.arguments[0]) &&
-           (kind_of(value) != KIND_INTEGER || frame->instance->platform != PLATFORM_SHADER);
+           (lw_kind_of(value) != KIND_INTEGER || frame->instance->platform != PLATFORM_SHADER);
+}
+
+bool lw_is_at_hand(Frame *frame, Value integer, lw_dtype dtype) {
+    return is_known(integer) ? lw_number_fits(number_of(frame, integer), dtype)
+                             : is_plain_input(frame, integer);
 }
 
 Value lw_saturate(Frame *frame, Value number, lw_dtype dtype) {
@@ -313,11 +315,11 @@ Value lw_saturate(Frame *frame, Value number, lw_dtype dtype) {
     bool is_exact = is_known(number) || has_host(frame);
     lw_dtype own = number.type.dtype;
     if (is_exact || lw_integer_fits(least, false, own)) {
-        number = call(frame, "maximum", number, lw_integer_value((int64_t)least));
+        number = lw_call_binary(frame, "maximum", number, lw_integer_value((int64_t)least));
     }
     if (is_exact || lw_integer_fits(largest, true, own)) {
         Literal bound = {.dtype = largest > INT64_MAX ? LW_UINT64 : LW_INT64, .integer = largest};
-        number = call(frame, "minimum", number, lw_literal_value(bound));
+        number = lw_call_binary(frame, "minimum", number, lw_literal_value(bound));
     }
     return number;
 }
@@ -326,16 +328,17 @@ Value lw_saturate(Frame *frame, Value number, lw_dtype dtype) {
 static Value compare_with_array(Frame *frame, const char *function, const Value *arguments,
                                 size_t side) {
     Value array = arguments[1 - side];
-    array = kind_of(array) == KIND_BOOL ? lw_convert(frame, array, LW_INT32) : array;
+    array = lw_kind_of(array) == KIND_BOOL ? lw_convert(frame, array, LW_INT32) : array;
     Value nearest = lw_saturate(frame, arguments[side], array.type.dtype);
     Value pair[2];
     pair[side] = lw_convert(frame, nearest, array.type.dtype);
     pair[1 - side] = array;
-    Value inside = call(frame, function, pair[0], pair[1]);
+    Value inside = lw_call_binary(frame, function, pair[0], pair[1]);
     pair[side] = arguments[side];
     pair[1 - side] = lw_integer_value(0);
-    Value outside = call(frame, function, pair[0], pair[1]);
-    return choose(frame, call(frame, "equal", nearest, arguments[side]), inside, outside);
+    Value outside = lw_call_binary(frame, function, pair[0], pair[1]);
+    return lw_call_where(frame, lw_call_binary(frame, "equal", nearest, arguments[side]), inside,
+                         outside);
 }
 
 static bool is_call_of(const Node *node, const char *function) {
@@ -355,8 +358,8 @@ bool lw_meet_integer_array(Frame *frame, const char *function, Value arguments[2
     size_t side = lw_is_python_number(arguments[1]);
     Value number = arguments[side];
     Value array = arguments[1 - side];
-    if (!lw_is_python_number(number) || kind_of(number) != KIND_INTEGER ||
-        array.kind != VALUE_NODE || kind_of(array) > KIND_INTEGER) {
+    if (!lw_is_python_number(number) || lw_kind_of(number) != KIND_INTEGER ||
+        array.kind != VALUE_NODE || lw_kind_of(array) > KIND_INTEGER) {
         return false;
     }
     const Operation *operation = find_operation(function);
@@ -367,162 +370,17 @@ bool lw_meet_integer_array(Frame *frame, const char *function, Value arguments[2
         lw_throw_at(frame->checker->arena, LW_ERROR_VALUE, *lw_user_site(frame),
                     "this power of integers would truncate to 0; write a float, as in 10.0 ** -i");
     }
-    lw_dtype dtype = kind_of(array) == KIND_BOOL ? LW_INT32 : array.type.dtype;
-    bool is_easy = is_known(number) ? lw_number_fits(number_of(frame, number), dtype)
-                                    : is_plain_input(frame, number);
-    if (!operation || is_easy) {
+    lw_dtype dtype = lw_kind_of(array) == KIND_BOOL ? LW_INT32 : array.type.dtype;
+    if (!operation || lw_is_at_hand(frame, number, dtype)) {
         return false;
     }
     if (operation->op == OP_DIVIDE) {
-        arguments[side] = as_weak_float(frame, number);
+        arguments[side] = lw_as_weak_float(frame, number);
     } else if (operation->typing == COMPARISON && (is_known(number) || has_host(frame))) {
         *result = compare_with_array(frame, function, arguments, side);
         return true;
     }
     return false;
-}
-
-/* ---- Choices ---- */
-
-/* A choice is a `where` between Python integers, element by element. Arithmetic on one is done on
- * its arms, which keeps it exact: where(c, n, 2) ** 3 is where(c, n**3, 8). One whose arms any
- * device can hold becomes a node at once. Any other waits to see whether it meets a float. */
-
-enum { MAX_LEAVES = 64, MAX_COMBINED_LEAVES = 8 };
-
-typedef struct Choice {
-    Node *condition;
-    const Instance *instance; /* the condition's */
-    Value arms[2];
-    int leaves;
-} Choice;
-
-static const Choice *choice_of(const Frame *frame, Value value) {
-    if (value.kind != VALUE_NODE || !value.type.is_weak) {
-        return value.kind == VALUE_CHOICE ? value.choice : NULL;
-    }
-    const Node *node = value.node->kind == NODE_GLOBAL ? value.node->global : value.node;
-    return lw_map_find(&frame->checker->term_table.choices, &node, sizeof(Node *));
-}
-
-/* How many Python integers or bools it may be, or 0 if it is something else. */
-static int count_leaves(const Frame *frame, Value value) {
-    const Choice *choice = choice_of(frame, value);
-    return choice ? choice->leaves : lw_is_python_number(value) && kind_of(value) <= KIND_INTEGER;
-}
-
-/* NULL unless this call is a choice. */
-static Choice *new_choice(Frame *frame, const char *function, const Value arguments[3]) {
-    if (arguments[0].kind != VALUE_NODE ||
-        !(lw_same_name(function, "where") ||
-          (lw_same_name(function, "keyword_if") && kind_of(arguments[0]) == KIND_BOOL))) {
-        return NULL;
-    }
-    int first = count_leaves(frame, arguments[1]);
-    int second = count_leaves(frame, arguments[2]);
-    if (first == 0 || second == 0 || first + second > MAX_LEAVES) {
-        return NULL;
-    }
-    Choice choice = {
-        arguments[0].node, frame->instance, {arguments[1], arguments[2]}, first + second};
-    return lw_arena_copy(frame->checker->scratch, &choice, 1, sizeof choice);
-}
-
-static bool must_wait(Frame *frame, Value arm) {
-    if (!lw_is_python_number(arm) || kind_of(arm) != KIND_INTEGER) {
-        return arm.kind == VALUE_CHOICE;
-    }
-    return is_known(arm) ? !lw_number_fits(number_of(frame, arm), LW_INT32)
-                         : !is_plain_input(frame, arm);
-}
-
-bool lw_defer_choice(Frame *frame, const char *function, const Value arguments[3], Value *result) {
-    bool waits = must_wait(frame, arguments[1]) || must_wait(frame, arguments[2]);
-    const Choice *choice = waits ? new_choice(frame, function, arguments) : NULL;
-    if (!choice) {
-        return false;
-    }
-    Mixture mixture = {0};
-    lw_mix(&mixture, arguments[1].type);
-    lw_mix(&mixture, arguments[2].type);
-    bool is_shader = frame->instance->platform == PLATFORM_SHADER;
-    *result = (Value){.kind = VALUE_CHOICE,
-                      .type = {is_shader ? lw_short_dtype(mixture.weak) : mixture.weak, true},
-                      .choice = choice};
-    return true;
-}
-
-void lw_note_choice(Frame *frame, const char *function, const Value arguments[3], Value result) {
-    bool is_new = result.kind == VALUE_NODE && result.type.is_weak && !choice_of(frame, result);
-    Choice *choice = is_new ? new_choice(frame, function, arguments) : NULL;
-    if (choice) {
-        Arena *scratch = frame->checker->scratch;
-        lw_map_add(scratch, &frame->checker->term_table.choices,
-                   lw_arena_copy(scratch, &result.node, 1, sizeof(Node *)), sizeof(Node *), choice);
-    }
-}
-
-/* A value in a choice, as the instance at hand reads it. */
-static Value part_of(Frame *frame, const Choice *choice, Value part) {
-    bool is_global = part.kind == VALUE_NODE && choice->instance != frame->instance;
-    return is_global ? lw_import_global(frame, part.node) : part;
-}
-
-/* A weak bool counts as 1 or 0, as Python's do. */
-static Value as_count(Frame *frame, Value value) {
-    bool is_truth = value.kind == VALUE_NODE && value.type.is_weak && kind_of(value) == KIND_BOOL;
-    return is_truth ? choose(frame, value, lw_integer_value(1), lw_integer_value(0)) : value;
-}
-
-bool lw_fold_choices(Frame *frame, const char *function, const Value *arguments, size_t count,
-                     Value *result) {
-    for (size_t i = 0; i < count; i++) {
-        if (!arguments[i].type.is_weak || kind_of(arguments[i]) > KIND_INTEGER) {
-            return false;
-        }
-    }
-    const Operation *operation = find_operation(function);
-    Typing typing = operation ? operation->typing : LOGIC;
-    if (typing != ARITHMETIC && typing != SHIFT && typing != BITWISE) {
-        return false;
-    }
-    Value pair[] = {lw_integer_value(0), lw_integer_value(0)};
-    for (size_t i = 0; i < count; i++) {
-        bool counts = typing == ARITHMETIC || can_grow(operation);
-        pair[i] = counts ? as_count(frame, arguments[i]) : arguments[i];
-        if (!lw_is_python_number(pair[i]) && kind_of(pair[i]) == KIND_BOOL) {
-            return false; /* ~, & and | are logic on a mask */
-        }
-    }
-    int first = count_leaves(frame, pair[0]);
-    int second = count_leaves(frame, pair[1]);
-    size_t side = first == 1;
-    const Choice *choice = choice_of(frame, pair[side]);
-    if (!choice || second == 0 ||
-        (first > 1 && second > 1 && first * second > MAX_COMBINED_LEAVES)) {
-        return false;
-    }
-    Value arms[2];
-    for (size_t i = 0; i < 2; i++) {
-        pair[side] = as_count(frame, part_of(frame, choice, choice->arms[i]));
-        arms[i] = call(frame, function, pair[0], pair[1]);
-    }
-    *result =
-        choose(frame, part_of(frame, choice, lw_node_value(choice->condition)), arms[0], arms[1]);
-    return true;
-}
-
-Value lw_make_choice(Frame *frame, Value value, bool meets_float) {
-    const Choice *choice = value.choice;
-    Value arms[2];
-    for (size_t i = 0; i < 2; i++) {
-        Value arm = part_of(frame, choice, choice->arms[i]);
-        arms[i] = arm.kind == VALUE_CHOICE ? lw_make_choice(frame, arm, meets_float)
-                  : meets_float            ? as_weak_float(frame, arm)
-                                : lw_weaken(frame, lw_convert(frame, arm, value.type.dtype));
-    }
-    return choose(frame, part_of(frame, choice, lw_node_value(choice->condition)), arms[0],
-                  arms[1]);
 }
 
 /* ---- Becoming a node ---- */
@@ -588,7 +446,7 @@ static Value write_leaf(Frame *frame, Term *term, bool in_floats) {
     }
     bool is_shader = frame->instance->platform == PLATFORM_SHADER;
     lw_dtype dtype = term->type.dtype;
-    bool is_long = kind_of(value) == KIND_INTEGER &&
+    bool is_long = lw_kind_of(value) == KIND_INTEGER &&
                    !lw_number_fits(term->step.constant, is_shader ? LW_INT32 : dtype);
     return known_as(frame, value, in_floats && is_long ? LW_FLOAT64 : dtype);
 }
@@ -606,15 +464,15 @@ static Value write_step(Frame *frame, const Term *term, bool in_floats) {
         }
         bool counts = operation->typing == ARITHMETIC || operation->typing == SHIFT ||
                       operation->typing == QUOTIENT;
-        if (counts && kind_of(value) == KIND_BOOL) {
-            value = choose(frame, value, lw_integer_value(1), lw_integer_value(0));
+        if (counts && lw_kind_of(value) == KIND_BOOL) {
+            value = lw_call_where(frame, value, lw_integer_value(1), lw_integer_value(0));
         }
         bool is_float = grows || (op == OP_POW && lw_dtype_kind(term->type.dtype) == KIND_FLOAT);
-        arguments[i] = is_float ? as_weak_float(frame, value) : value;
+        arguments[i] = is_float ? lw_as_weak_float(frame, value) : value;
     }
     if (grows && op == OP_SHIFT_LEFT) {
         Value scale = lw_call_library(frame, "exp2", &arguments[1], frame->instance->mode);
-        return call(frame, "multiply", arguments[0], scale);
+        return lw_call_binary(frame, "multiply", arguments[0], scale);
     }
     return lw_call_library(frame, term->function, arguments, frame->instance->mode);
 }
@@ -660,9 +518,9 @@ static Value write_code(Frame *frame, Term *root, bool root_in_floats) {
 
 /* The type in which the host hands a number over, on its way to `dtype`. */
 static lw_dtype ready_dtype(const Frame *frame, Value number, lw_dtype dtype) {
-    if (kind_of(number) == KIND_BOOL ||
-        (kind_of(number) == KIND_INTEGER && lw_dtype_kind(dtype) == KIND_INTEGER)) {
-        return kind_of(number) == KIND_BOOL ? LW_BOOL : dtype;
+    if (lw_kind_of(number) == KIND_BOOL ||
+        (lw_kind_of(number) == KIND_INTEGER && lw_dtype_kind(dtype) == KIND_INTEGER)) {
+        return lw_kind_of(number) == KIND_BOOL ? LW_BOOL : dtype;
     }
     bool is_short = frame->instance->platform == PLATFORM_SHADER && !is_known(number);
     return is_short || lw_dtype_component(dtype) == LW_FLOAT32 ? LW_FLOAT32 : LW_FLOAT64;
@@ -670,12 +528,12 @@ static lw_dtype ready_dtype(const Frame *frame, Value number, lw_dtype dtype) {
 
 Value lw_settle_number(Frame *frame, Value number, lw_dtype dtype) {
     if (number.kind == VALUE_LITERAL) {
-        bool must_fit = kind_of(number) == KIND_INTEGER && lw_dtype_kind(dtype) == KIND_INTEGER;
+        bool must_fit = lw_kind_of(number) == KIND_INTEGER && lw_dtype_kind(dtype) == KIND_INTEGER;
         return must_fit && lw_has_users_values(frame) ? known_as(frame, number, dtype) : number;
     }
-    if (dtype == LW_BOOL && kind_of(number) != KIND_BOOL) {
-        return lw_settle_number(frame, call(frame, "not_equal", number, lw_integer_value(0)),
-                                dtype);
+    if (dtype == LW_BOOL && lw_kind_of(number) != KIND_BOOL) {
+        return lw_settle_number(
+            frame, lw_call_binary(frame, "not_equal", number, lw_integer_value(0)), dtype);
     }
     lw_dtype ready = ready_dtype(frame, number, dtype);
     if (is_known(number)) {

@@ -96,7 +96,7 @@ static const Instance *find_combine(Frame *frame, Value name, const Value *opera
 
 Value lw_reduce_along(Frame *frame, const Value *operands, Reduction reduction, Value axis,
                       Value keepdims) {
-    if (keepdims.kind != VALUE_LITERAL || lw_dtype_kind(keepdims.type.dtype) > KIND_INTEGER) {
+    if (keepdims.kind != VALUE_LITERAL || lw_kind_of(keepdims) > KIND_INTEGER) {
         lw_refuse_call(frame, "keepdims must be True or False, written in the program");
     }
     if (reduction.scans && axis.kind == VALUE_TUPLE) {

@@ -6,13 +6,15 @@
  *     y = x * x                       piece: a * a - b * b
  *     y[1:] - y[:-1]                         with a = x[1:] and b = x[:-1]
  *
- *   items.c, forms.c   give each value its shape, and reduce every form to a view, a reshape, a
- *                      join or a look-up
+ *   items.c            gives each value its shape
+ *   forms.c            reduces each way to move elements to a view, a reshape, a join or a look-up,
+ *                      with settings.c and gradient_forms.c
  *   uses.c             pushes those down to the inputs, or else has a value stored
  *   piece.c            makes a program of the result, which the kernel keeps
  *   placement.c        decides which pieces write which parts of the outputs and temporaries
  *   bands.c            interleaves the pieces of a chain, so that its temporaries stay in the cache
  *   boxes.c            first narrows the items, if a host wants only boxes of the outputs
+ *   one_shape.c        spares emitted text all this, if its forms do nothing
  *
  * A piece's code depends on which values it computes, and never on a shape or an offset. */
 #ifndef LW_PLAN_VIEWS_VIEWS_H

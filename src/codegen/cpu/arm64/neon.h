@@ -111,7 +111,7 @@ typedef enum NeonOpcode {
     STORE_PIECE,
     GATHER_PIECE, /* see lw_gather_piece */
     GATHER_MORE,
-    LOAD_THROUGH, /* see lw_load_through */
+    LOAD_THROUGH, /* see lw_gather_packed */
     /* Loads the entry of the table at `memory` whose index is in 32-bit lane `immediate`. */
     LOAD_ENTRY_4,
     LOAD_ENTRY_8,

@@ -75,25 +75,16 @@ Vector lw_neon_load(Lowering *lowering, const IrInstruction *instruction) {
     return access.dtype == LW_BOOL ? mask_from_bools(lowering, x) : x;
 }
 
-/* Up to a register of the elements, from lane `first` on. */
 static Virtual gather_register(Lowering *lowering, const IrInstruction *gather, size_t first,
                                size_t bytes) {
-    if (lw_gathers_neighbours(lowering, gather)) {
-        return lw_load_through(lowering, LOAD_THROUGH, gather, first, bytes);
-    }
+    (void)bytes; /* a piece fills a register */
     return lw_gather_piece(lowering, GATHER_PIECE, gather, first).low;
 }
 
 Vector lw_neon_gather(Lowering *lowering, const IrInstruction *instruction) {
     lw_dtype dtype = (lw_dtype)instruction->immediate;
-    size_t lanes = lowering->machine.lanes;
-    size_t bytes = lanes * lw_dtype_size(dtype);
-    if (bytes > NEON_VECTOR_SIZE) {
-        Virtual low = gather_register(lowering, instruction, 0, bytes / 2);
-        return (Vector){low, gather_register(lowering, instruction, lanes / 2, bytes / 2)};
-    }
-    Vector x = widen_elements(lowering, lw_single(gather_register(lowering, instruction, 0, bytes)),
-                              dtype);
+    Vector packed = lw_gather_packed(lowering, instruction, LOAD_THROUGH, gather_register);
+    Vector x = widen_elements(lowering, packed, dtype);
     return dtype == LW_BOOL ? mask_from_bools(lowering, x) : x;
 }
 

@@ -153,7 +153,7 @@ typedef enum Avx2Opcode {
     STORE_PIECE,
     GATHER_PIECE, /* see lw_gather_piece */
     GATHER_MORE,
-    LOAD_THROUGH, /* see lw_load_through */
+    LOAD_THROUGH, /* see lw_gather_packed */
     /* Broadcasts the entry of the table at `memory` whose index is in lane `immediate`. */
     LOOKUP_4,
     LOOKUP_8,

@@ -106,12 +106,9 @@ Vector lw_avx2_load(Lowering *lowering, const IrInstruction *instruction) {
     return widen_elements(lowering, read_bytes(lowering, access.place, size), access.dtype);
 }
 
-/* Up to a register of the elements, from lane `first` on, placed as read_bytes places them. */
+/* It places them as read_bytes does. */
 static Virtual gather_register(Lowering *lowering, const IrInstruction *gather, size_t first,
                                size_t bytes) {
-    if (lw_gathers_neighbours(lowering, gather)) {
-        return lw_load_through(lowering, LOAD_THROUGH, gather, first, bytes);
-    }
     size_t next = first + HALF / lw_dtype_size((lw_dtype)gather->immediate);
     Vector low = lw_gather_piece(lowering, GATHER_PIECE, gather, first);
     Vector high = bytes > HALF ? lw_gather_piece(lowering, GATHER_PIECE, gather, next) : low;
@@ -119,15 +116,8 @@ static Virtual gather_register(Lowering *lowering, const IrInstruction *gather, 
 }
 
 Vector lw_avx2_gather(Lowering *lowering, const IrInstruction *instruction) {
-    lw_dtype dtype = (lw_dtype)instruction->immediate;
-    size_t lanes = lowering->machine.lanes;
-    size_t bytes = lanes * lw_dtype_size(dtype);
-    if (bytes <= AVX2_VECTOR_SIZE) {
-        return widen_elements(lowering, lw_single(gather_register(lowering, instruction, 0, bytes)),
-                              dtype);
-    }
-    Virtual low = gather_register(lowering, instruction, 0, bytes / 2);
-    return (Vector){low, gather_register(lowering, instruction, lanes / 2, bytes / 2)};
+    Vector packed = lw_gather_packed(lowering, instruction, LOAD_THROUGH, gather_register);
+    return widen_elements(lowering, packed, (lw_dtype)instruction->immediate);
 }
 
 /* ---- Stores ---- */

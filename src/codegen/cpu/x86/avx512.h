@@ -169,7 +169,7 @@ typedef enum Avx512Opcode {
     STORE_PIECE,
     GATHER_PIECE, /* see lw_gather_piece */
     GATHER_MORE,
-    LOAD_THROUGH, /* see lw_load_through */
+    LOAD_THROUGH, /* see lw_gather_packed */
     /* These leave the loop if any of so many of a mask's bits is set. */
     BAIL_8,
     BAIL_16,
