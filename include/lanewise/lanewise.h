@@ -148,8 +148,8 @@ typedef struct lw_layout {
     int64_t strides[LW_MAX_RANK];
 } lw_layout;
 
-/* Describes the outputs that these inputs would give. It reads no data but that of a scalar which
- * decides a shape, such as a slice's bound. */
+/* Describes the outputs that these inputs would give. It reads no data, except that of the scalars
+ * of a program that moves elements, since a slice's bound may follow from one. */
 LW_API lw_status lw_infer(lw_kernel *kernel, const lw_array *inputs, size_t input_count,
                           lw_layout *outputs, size_t output_count);
 
@@ -335,7 +335,8 @@ typedef struct lw_function {
     uint32_t result_count; /* how many values it gives: 2 for frexp */
 } lw_function;
 
-/* The functions in order of group and name; NULL past the last, or if memory runs out. */
+/* The functions in order of group and name; NULL past the last, or if memory runs out. Those of the
+ * group "Gradients" rewrite a program, and have no `dtypes`. */
 LW_API const lw_function *lw_function_at(size_t index);
 
 /* The error bound for arguments of one dtype: "exact", "formula" (each step of the description's

@@ -51,8 +51,8 @@ _OPTIONS = [
 
 @functools.cache
 def library() -> dict[str, Function]:
-    """Every function, by its name and by each alias."""
-    functions = map(Function._make, list_functions())
+    """Every function but those of gradients, by its name and by each alias."""
+    functions = [f for f in map(Function._make, list_functions()) if f.group != "Gradients"]
     return {name: f for f in functions for name in [f.name, *f.aliases.split()]}
 
 

@@ -143,15 +143,18 @@ const Program *lw_program_from_listing(Arena *arena, const Listing *listing) {
         writer.values[i] = add_parameter(arena, main, input->name, dtype);
         inputs[i] = (ProgramInput){.name = main->parameters[i].name, .dtype = dtype};
     }
+    bool checks_shapes = false; /* which only the top level can do */
     for (size_t i = input_count; i < listing->count; i++) {
         writer.values[i] = write_node(&writer, module, listing->items[i]->node);
+        checks_shapes |= lw_calls(listing->items[i]->node, "checked");
     }
     add_return(main, write_tuple(&writer, listing->outputs, listing->output_count));
     Program program = {.inputs = inputs,
                        .input_count = input_count,
                        .output_count = listing->output_count,
                        .may_reduce = module->reduces,
-                       .module = module};
+                       .module = module,
+                       .is_inlined = checks_shapes};
     return lw_arena_copy(arena, &program, 1, sizeof program);
 }
 

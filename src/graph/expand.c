@@ -203,13 +203,8 @@ static const lw_node *expand_call(const Expander *expander, const lw_node *call,
 
 /* ---- The program ---- */
 
-static bool is_like(const lw_node *node) {
-    const Function *function = lw_whole_node(node)->call.function;
-    return function && lw_same_name(function->declaration->name, "like");
-}
-
 static bool needs_type(const lw_node *node, size_t index) {
-    return (node->kind == LW_NODE_REDUCTION || (is_like(node) && index == 1)) &&
+    return (node->kind == LW_NODE_REDUCTION || (lw_calls(node, "like") && index == 1)) &&
            varies(node->operands[index]);
 }
 
@@ -291,7 +286,7 @@ static const lw_node *build_expansion(GraphBuilder *builder, const void *context
         for (size_t j = 0; j < node->operand_count; j++) {
             if (needs_type(node, j)) {
                 types[j] = typed ? (*typed++)->type : any_type_for(node, j);
-                operands[j] = is_like(node) ? stand_in(builder, types[j]) : operands[j];
+                operands[j] = lw_calls(node, "like") ? stand_in(builder, types[j]) : operands[j];
             }
         }
         expanded[i] = lw_with_operands(builder, node, operands);

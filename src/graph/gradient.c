@@ -19,7 +19,10 @@
  *
  * Choices. The side that `where` leaves out gets g = 0, and may have a slope that is NaN. So a
  * rule's product or quotient is guarded, and gives 0 for g = 0, if that g has come through
- * `chosen`. */
+ * `chosen`.
+ *
+ * Errors. The gradient of sum(x, axis=5) is 1, which needs no axis. So where the result leaves out
+ * a part of y that might be refused, it holds that part in `checked`, as a model for a type. */
 #include "graph/graph.h"
 
 #include "base/dtype.h"
@@ -71,10 +74,6 @@ static const Function *function_of(const lw_node *node) {
     return lw_whole_node(node)->call.function;
 }
 
-static bool calls(const lw_node *node, const char *name) {
-    return function_of(node) && lw_same_name(function_of(node)->declaration->name, name);
-}
-
 /* Whether a call takes only a type or a shape from this operand. */
 static bool is_model(const lw_node *node, size_t index) {
     return function_of(node) &&
@@ -104,12 +103,12 @@ static Shape broadcast(const Rewrite *rewrite, Shape a, Shape b) {
 
 /* The operand whose shape alone a call has, or NULL. */
 static const lw_node *shape_giver(const lw_node *node) {
-    if (calls(node, "like") || calls(node, "one_less") || calls(node, "zeros_like") ||
-        calls(node, "position") || calls(node, "counted_like")) {
+    if (lw_calls(node, "like") || lw_calls(node, "one_less") || lw_calls(node, "zeros_like") ||
+        lw_calls(node, "position") || lw_calls(node, "counted_like")) {
         return node->operands[0];
     }
     bool takes_last =
-        calls(node, "typed_like") || calls(node, "sum_to") || calls(node, "reshape_like");
+        lw_calls(node, "typed_like") || lw_calls(node, "sum_to") || lw_calls(node, "reshape_like");
     return takes_last ? node->operands[1] : NULL;
 }
 
@@ -133,16 +132,16 @@ static Facts *facts_of(Rewrite *rewrite, const lw_node *node) {
     if (shape_giver(node)) {
         facts->shape = facts_of(rewrite, shape_giver(node))->shape;
         facts->sure_shape = facts_of(rewrite, shape_giver(node))->sure_shape;
-    } else if (calls(node, "element_count") || calls(node, "is_continuous")) {
+    } else if (lw_calls(node, "element_count") || lw_calls(node, "is_continuous")) {
         facts->shape = facts->sure_shape = (Shape){0};
-    } else if (calls(node, "if_complex")) {
+    } else if (lw_calls(node, "if_complex")) {
         facts->sure_shape = (Shape){0};
     } else if (node->kind == LW_NODE_INPUT || lw_works_along_axes(node->kind)) {
         facts->shape = (Shape){lw_arena_copy(scratch, &node, 1, sizeof(void *)), 1};
         facts->sure_shape = facts->shape;
     }
-    bool is_sum = calls(node, "add") || calls(node, "subtract");
-    facts->may_be_unchosen = calls(node, "chosen") || unchosen > (is_sum ? 1 : 0);
+    bool is_sum = lw_calls(node, "add") || lw_calls(node, "subtract");
+    facts->may_be_unchosen = lw_calls(node, "chosen") || unchosen > (is_sum ? 1 : 0);
     return facts;
 }
 
@@ -241,8 +240,8 @@ static _Noreturn void refuse_function(Rewrite *rewrite, const lw_node *node) {
 /* Each call that a rule makes comes here. */
 static const lw_node *guard(void *context, const lw_node *call) {
     Rewrite *rewrite = context;
-    bool is_product = calls(call, "multiply");
-    if (is_product || calls(call, "divide")) {
+    bool is_product = lw_calls(call, "multiply");
+    if (is_product || lw_calls(call, "divide")) {
         const lw_node *a = call->operands[0], *b = call->operands[1];
         bool guards_a = facts_of(rewrite, a)->may_be_unchosen;
         bool guards_b = is_product && facts_of(rewrite, b)->may_be_unchosen;
@@ -306,6 +305,25 @@ static Rewrite start(GraphBuilder *builder, Location location, const lw_node *y,
     return rewrite;
 }
 
+/* The number from which a rewrite starts. If the result would leave parts of y out, it brings those
+ * along for their errors: all of a y that does not change with x, or what gives only indices. */
+static const lw_node *seed(Rewrite *rewrite, double value) {
+    const lw_node *y = rewrite->y;
+    bool is_active = facts_of(rewrite, y)->is_active;
+    bool needs_shapes = !is_active && facts_of(rewrite, y)->shape.count > 1;
+    for (size_t i = 0; i < rewrite->listing.count; i++) {
+        const lw_node *node = rewrite->listing.items[i]->node;
+        needs_shapes |= is_active ? lw_calls(node, "position") || lw_calls(node, "element_count")
+                                  : lw_works_along_axes(node->kind);
+    }
+    if (is_active && !needs_shapes) {
+        return number(rewrite, value);
+    }
+    /* That is a weak bool, which changes no type. */
+    y = call1(rewrite, "is_continuous", needs_shapes ? call1(rewrite, "checked", y) : y);
+    return fit_type(rewrite, number(rewrite, value), y);
+}
+
 /* ---- grad ---- */
 
 static void add_part(Rewrite *rewrite, const lw_node *node, const lw_node *g, Shape domain) {
@@ -346,12 +364,20 @@ static const lw_node *operand_named(const lw_node *node, const char *name) {
     return NULL;
 }
 
-/* The g that a rule along axes takes. A fold's rule only broadcasts it, so there it may be small.
- */
+/* As in NumPy, even a scalar has axes 0 and -1. */
+static bool suits_every_array(const lw_node *axis) {
+    return axis->kind == LW_NODE_NONE || (axis->kind == LW_NODE_LITERAL &&
+                                          (axis->value.integer == 0 || axis->value.integer == -1));
+}
+
+/* The g that a rule along axes takes. A fold's rule only broadcasts it, so it may stay small. */
 static const lw_node *spread_along_axes(Rewrite *rewrite, const lw_node *g, const lw_node *node) {
     const lw_node *keepdims = operand_named(node, "keepdims");
     const lw_node *axis = operand_named(node, "axis");
-    if (keepdims && (axis->kind == LW_NODE_NONE || facts_of(rewrite, g)->shape.count == 0 ||
+    if (keepdims && facts_of(rewrite, g)->shape.count == 0) {
+        return suits_every_array(axis) ? g : fit_type(rewrite, g, call1(rewrite, "checked", node));
+    }
+    if (keepdims && (axis->kind == LW_NODE_NONE ||
                      (keepdims->kind == LW_NODE_LITERAL && keepdims->value.integer))) {
         return g;
     }
@@ -413,7 +439,7 @@ const lw_node *lw_grad_node(GraphBuilder *builder, Location location, const lw_n
     Rewrite rewrite = start(builder, location, y, x, visits);
     x = rewrite.x;
     if (facts_of(&rewrite, y)->is_active) {
-        add_part(&rewrite, y, number(&rewrite, 1), facts_of(&rewrite, y)->shape);
+        add_part(&rewrite, y, seed(&rewrite, 1), facts_of(&rewrite, y)->shape);
     }
     for (size_t i = rewrite.listing.count; i-- > 0;) {
         const lw_node *node = rewrite.listing.items[i]->node;
@@ -422,7 +448,7 @@ const lw_node *lw_grad_node(GraphBuilder *builder, Location location, const lw_n
         }
     }
     const lw_node *g = sum_parts(&rewrite, x);
-    g = call1(&rewrite, "conj", fit_type(&rewrite, g ? g : number(&rewrite, 0), x));
+    g = call1(&rewrite, "conj", fit_type(&rewrite, g ? g : seed(&rewrite, 0), x));
     g = fill_shape(&rewrite, g, facts_of(&rewrite, x)->shape);
     return call2(&rewrite, "typed_like", call1(&rewrite, "differentiable", x), g);
 }
@@ -466,7 +492,7 @@ const lw_node *lw_derivative_node(GraphBuilder *builder, Location location, cons
     Rewrite rewrite = start(builder, location, y, x, visits);
     x = rewrite.x;
     facts_of(&rewrite, x)->tangent =
-        call2(&rewrite, "like", number(&rewrite, 1), call1(&rewrite, "differentiable", x));
+        call2(&rewrite, "like", seed(&rewrite, 1), call1(&rewrite, "differentiable", x));
     for (size_t i = 0; i < rewrite.listing.count; i++) {
         const lw_node *node = rewrite.listing.items[i]->node;
         if (node != x && facts_of(&rewrite, node)->is_active) {
@@ -483,6 +509,6 @@ const lw_node *lw_derivative_node(GraphBuilder *builder, Location location, cons
     if (facts->obstacle) {
         refuse_function(&rewrite, facts->obstacle);
     }
-    const lw_node *g = facts->tangent ? facts->tangent : number(&rewrite, 0);
+    const lw_node *g = facts->tangent ? facts->tangent : seed(&rewrite, 0);
     return call2(&rewrite, "typed_like", y, fill_shape(&rewrite, g, facts->shape));
 }

@@ -34,6 +34,12 @@ static inline const GraphNode *lw_whole_node(const lw_node *node) {
     return (const GraphNode *)node;
 }
 
+/* Whether the node is a call of this function of the library. */
+static inline bool lw_calls(const lw_node *node, const char *name) {
+    const Function *function = lw_whole_node(node)->call.function;
+    return function && lw_same_name(function->declaration->name, name);
+}
+
 static inline bool lw_works_along_axes(lw_node_kind kind) {
     return kind == LW_NODE_REDUCTION || kind == LW_NODE_FOLD || kind == LW_NODE_COUNT ||
            kind == LW_NODE_POSITION || kind == LW_NODE_SCAN || kind == LW_NODE_ARRANGEMENT;

@@ -9,18 +9,11 @@
 #include <math.h>
 
 #include "base/dtype.h"
+#include "base/integers.h"
 #include "ir/float_bits.h"
 
 static size_t bits_of(IrType type) {
     return 8 * lw_ir_type_size(type);
-}
-
-static int64_t lesser(int64_t a, int64_t b) {
-    return a < b ? a : b;
-}
-
-static int64_t greater(int64_t a, int64_t b) {
-    return a > b ? a : b;
 }
 
 /* ---- Idioms ---- */
@@ -64,7 +57,7 @@ IrRange lw_range_of_dtype(lw_dtype dtype) {
 }
 
 static IrRange between(int64_t a, int64_t b) {
-    return (IrRange){lesser(a, b), greater(a, b)};
+    return (IrRange){lw_min(a, b), lw_max(a, b)};
 }
 
 static IrRange range_of_sum(IrOp op, IrRange a, IrRange b) {
@@ -86,11 +79,11 @@ static IrRange range_of_product(IrRange a, IrRange b) {
 /* Above the bits that either argument needs, the result only repeats its sign. */
 static IrRange range_of_logic(IrOp op, IrRange a, IrRange b) {
     if (op == IR_AND && (a.least >= 0 || b.least >= 0)) {
-        return (IrRange){0, lesser(a.least >= 0 ? a.greatest : INT64_MAX,
+        return (IrRange){0, lw_min(a.least >= 0 ? a.greatest : INT64_MAX,
                                    b.least >= 0 ? b.greatest : INT64_MAX)};
     }
     IrRange both = lw_range_union(a, b);
-    int64_t ones = greater(both.greatest, ~both.least);
+    int64_t ones = lw_max(both.greatest, ~both.least);
     for (int distance = 1; distance < 64; distance *= 2) {
         ones |= ones >> distance;
     }
@@ -99,23 +92,23 @@ static IrRange range_of_logic(IrOp op, IrRange a, IrRange b) {
 
 static IrRange range_of_shift(const IrInstruction *shift, IrRange x, IrRange count) {
     int64_t last = (int64_t)bits_of(shift->type) - 1;
-    int64_t fewest = count.least < 0 ? 0 : lesser(count.least, last);
-    int64_t most = count.least < 0 ? last : lesser(count.greatest, last);
+    int64_t fewest = count.least < 0 ? 0 : lw_min(count.least, last);
+    int64_t most = count.least < 0 ? last : lw_min(count.greatest, last);
     if (shift->op == IR_SHIFT_LEFT) {
         return most > 30 ? any_range : range_of_product(x, (IrRange){1 << fewest, 1 << most});
     }
     if (shift->op == IR_SHIFT_RIGHT && x.least < 0) {
         return fewest == 0 ? any_range : lw_unsigned_range((size_t)(last + 1 - fewest));
     }
-    return (IrRange){lesser(x.least >> fewest, x.least >> most),
-                     greater(x.greatest >> fewest, x.greatest >> most)};
+    return (IrRange){lw_min(x.least >> fewest, x.least >> most),
+                     lw_max(x.greatest >> fewest, x.greatest >> most)};
 }
 
 static IrRange range_of_max(const IrProgram *program, IrValue value, IrRange a, IrRange b) {
-    IrRange range = {greater(a.least, b.least), greater(a.greatest, b.greatest)};
+    IrRange range = {lw_max(a.least, b.least), lw_max(a.greatest, b.greatest)};
     bool may_wrap = a.least == lw_signed_range(bits_of(program->code[value].type)).least;
     if (lw_ir_absolute_of(program, value) != IR_NONE && !may_wrap) {
-        range.least = greater(range.least, 0);
+        range.least = lw_max(range.least, 0);
     }
     return range;
 }
@@ -157,7 +150,7 @@ static IrRange unwrapped_range(const IrProgram *program, const IrRange *ranges, 
     case IR_MULTIPLY:
         return range_of_product(a, b);
     case IR_MIN:
-        return (IrRange){lesser(a.least, b.least), lesser(a.greatest, b.greatest)};
+        return (IrRange){lw_min(a.least, b.least), lw_min(a.greatest, b.greatest)};
     case IR_MAX:
         return range_of_max(program, value, a, b);
     case IR_AND:

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "lang/check/overloads.h"
 #include "lang/check/promotion.h"
 #include "lang/library.h"
@@ -130,6 +131,32 @@ static const Description *describe_derivative(Arena *arena, const Function *func
     return lw_arena_copy(arena, &bounds, 1, sizeof bounds);
 }
 
+static void add_description(Arena *arena, Catalogue *all, Description description) {
+    all->functions = lw_arena_grow(arena, all->functions, all->count, sizeof description);
+    all->functions[all->count++] = description;
+}
+
+/* The checker knows these itself. They have no definitions, and so no types. */
+static void add_gradients(Arena *arena, Catalogue *all) {
+    static const char *const rows[][4] = {
+        {"derivative", "y, x", "The slope of each element of y by x. It has y's shape.", "formula"},
+        {"grad", "y, x", "The gradient of sum(y) by x. It has x's shape.", "formula"},
+        {"stop_gradient", "x", "x, which grad and derivative take as a constant.", "zero"}};
+    for (size_t i = 0; i < LW_COUNT(rows); i++) {
+        lw_function stated = {.name = rows[i][0],
+                              .parameters = rows[i][1],
+                              .aliases = "",
+                              .group = "Gradients",
+                              .description = rows[i][2],
+                              .reduces = strcmp(rows[i][0], "grad") == 0,
+                              .result_count = 1};
+        Description slope = with_bounds(arena, stated, &(Publication){.strict = rows[i][3]});
+        Description own = with_bounds(arena, stated, &(Publication){.strict = "formula"});
+        own.derivative = lw_arena_copy(arena, &slope, 1, sizeof slope);
+        add_description(arena, all, own);
+    }
+}
+
 static int compare_listed(const void *first, const void *second) {
     const lw_function *a = first;
     const lw_function *b = second;
@@ -143,17 +170,15 @@ static const void *build_catalogue(Arena *arena, const void *context) {
     const Function *function;
     for (size_t i = 0; (function = lw_library_function_at(arena, i)); i++) {
         if (function->declaration->publication) {
-            all.functions = lw_arena_grow(arena, all.functions, all.count, sizeof(Description));
-            all.functions[all.count] = describe(arena, function);
-            all.functions[all.count].stated.result_count =
-                (uint32_t)lw_count_values(arena, function);
-            all.functions[all.count].derivative = describe_derivative(arena, function);
-            all.functions[all.count++].stated.dtypes = lw_accepted_dtypes(function);
+            Description description = describe(arena, function);
+            description.stated.result_count = (uint32_t)lw_count_values(arena, function);
+            description.stated.dtypes = lw_accepted_dtypes(function);
+            description.derivative = describe_derivative(arena, function);
+            add_description(arena, &all, description);
         }
     }
-    if (all.count > 0) {
-        qsort(all.functions, all.count, sizeof(Description), compare_listed);
-    }
+    add_gradients(arena, &all);
+    qsort(all.functions, all.count, sizeof(Description), compare_listed);
     return lw_arena_copy(arena, &all, 1, sizeof all);
 }
 

@@ -93,6 +93,9 @@ struct TypedGraph {
     const Instance *top_level;
     size_t input_count;
     bool shares_values; /* it is a stage, and another may compute some of the same values */
+    /* NULL, or the top level with other results: values that a gradient does not need. A call
+     * computes none of them, but refuses shapes that they would refuse. */
+    const Instance *checked;
 };
 
 static inline bool lw_is_about_axes(const Node *node) {

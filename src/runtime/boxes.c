@@ -28,18 +28,6 @@ static void check_wanted(Arena *arena, const Program *program, const lw_box *wan
     }
 }
 
-/* The whole program as one stage, to be cut into pieces. Its IR is never run: any stage's shows
- * whether the device compiles IR, and so whether the pieces need theirs. */
-static const Stages *uncut_stages(Arena *arena, Signature *signature) {
-    Stage whole = {.graph = *signature->splits.graph, .program = signature->stages->items->program};
-    Stages stages = {.input_count = signature->stages->given_count,
-                     .given_count = signature->stages->given_count,
-                     .items = lw_arena_copy(arena, &whole, 1, sizeof whole),
-                     .count = 1,
-                     .pieces = &signature->box_pieces};
-    return lw_arena_copy(arena, &stages, 1, sizeof stages);
-}
-
 /* It has no outputs yet. */
 static Call describe_call(Arena *arena, const Request *request, Signature *signature,
                           BoxRequest boxes) {
@@ -48,7 +36,7 @@ static Call describe_call(Arena *arena, const Request *request, Signature *signa
     const lw_array *inputs =
         lw_complete_inputs(arena, signature, request->inputs, request->input_count, true);
     return (Call){.program = program,
-                  .stages = uncut_stages(arena, signature),
+                  .stages = lw_uncut_stages(arena, signature, signature->splits.graph->top_level),
                   .splits = &signature->splits,
                   .mode = request->kernel->mode,
                   .inputs = lw_views_with_scalars(arena, program, inputs),

@@ -9,14 +9,24 @@
 #include "base/os.h"
 #include "device/scratch.h"
 #include "plan/overlap.h"
-#include "plan/views/views.h"
+#include "plan/views/items.h"
 #include "runtime/arguments.h"
 
-enum { DEVICE_ALIGNMENT = 256 };
 enum { SMALL_TEMPORARY = 512 }; /* up to this, the arena holds it */
 
 static size_t operand_count(const Call *call) {
     return call->program->input_count + call->program->output_count;
+}
+
+bool lw_overwrites_an_input(const Call *call) {
+    for (size_t out = 0; out < call->program->output_count; out++) {
+        for (size_t in = 0; in < call->program->input_count; in++) {
+            if (lw_overlap(&call->inputs[in], &call->outputs[out]) != OVERLAP_NONE) {
+                return true;
+            }
+        }
+    }
+    return false;
 }
 
 /* ---- Preparing ---- */
@@ -135,37 +145,36 @@ static void place_buffers(PreparedCall *prepared) {
     }
 }
 
-/* A GPU's code depends on each array's alignment, as well as on its layout. */
-static bool is_laid_out_alike(const View *a, const View *b) {
-    return lw_same_shape(a, b) && a->buffer->is_scalar == b->buffer->is_scalar &&
-           memcmp(a->strides, b->strides, (size_t)a->rank * sizeof *a->strides) == 0 &&
-           (a->buffer->is_scalar ||
-            (lw_view_address(a) - lw_view_address(b)) % DEVICE_ALIGNMENT == 0);
-}
-
 static bool may_borrow(PreparedCall *prepared, const PreparedCall *earlier) {
-    const Call *call = &prepared->call;
-    bool suits =
-        earlier->signature == prepared->signature && earlier->queue.index == prepared->queue.index;
-    for (size_t i = 0; suits && i < operand_count(call); i++) {
-        suits = is_laid_out_alike(lw_operand_view(call, i), lw_operand_view(&earlier->call, i));
-    }
-    if (!suits) {
-        return false;
-    }
-    void **memory = list_addresses(&prepared->arena, call, &earlier->schedule);
-    size_t operand = 0;
-    size_t other = 0;
-    return lw_suits_addresses(earlier, memory, &operand, &other) &&
-           lw_keeps_decisions(earlier, memory);
+    return earlier && earlier->signature == prepared->signature &&
+           earlier->queue.index == prepared->queue.index &&
+           lw_can_run_again(earlier,
+                            list_addresses(&prepared->arena, &prepared->call, &earlier->schedule));
 }
 
-static Schedule schedule_and_compile(Queue *queue) {
-    Schedule schedule = lw_schedule_for(queue);
-    for (Task *task = schedule.tasks; task; task = task->next) {
-        lw_compile_task(queue, task);
+/* In `x[1:] = y`, written over x, no piece copies x[0], which is in its place already. That is
+ * wrong for any other output. A schedule without pieces stays right, but the overlap may be why it
+ * has several tasks. */
+static bool depends_on_overlap(const Call *call, const Schedule *schedule) {
+    bool may_be_unfused = schedule->tasks && schedule->tasks->next && !call->runs_in_ranges;
+    return (call->stages->pieces || may_be_unfused) && lw_overwrites_an_input(call);
+}
+
+/* Listing the items of those values finds their shapes, and so their errors. */
+static void check_unneeded_shapes(Arena *arena, Signature *signature, Call call) {
+    call.stages = lw_uncut_stages(arena, signature, signature->splits.graph->checked);
+    lw_list_items(arena, &call, call.inputs, NULL);
+}
+
+static void schedule_and_compile(PreparedCall *prepared) {
+    if (prepared->signature->splits.graph->checked) {
+        check_unneeded_shapes(&prepared->arena, prepared->signature, prepared->call);
     }
-    return schedule;
+    prepared->schedule = lw_schedule_for(&prepared->queue);
+    for (Task *task = prepared->schedule.tasks; task; task = task->next) {
+        lw_compile_task(&prepared->queue, task);
+    }
+    prepared->depends_on_overlap = depends_on_overlap(&prepared->call, &prepared->schedule);
 }
 
 typedef struct Preparation {
@@ -190,9 +199,12 @@ static void prepare(Arena *arena, void *context) {
                               .arena = arena,
                               .cache = &prepared->signature->variants};
     lw_open_queue(&prepared->queue);
-    prepared->has_borrowed = request->earlier && may_borrow(prepared, request->earlier);
-    prepared->schedule = prepared->has_borrowed ? request->earlier->schedule
-                                                : schedule_and_compile(&prepared->queue);
+    prepared->has_borrowed = may_borrow(prepared, request->earlier);
+    if (prepared->has_borrowed) {
+        prepared->schedule = request->earlier->schedule;
+    } else {
+        schedule_and_compile(prepared);
+    }
     for (const Task *task = prepared->schedule.tasks; task; task = task->next) {
         if (task->scratch_size > prepared->scratch_size) {
             prepared->scratch_size = task->scratch_size;
@@ -336,13 +348,11 @@ static bool is_safe_beside(const PreparedCall *prepared, void *const *memory, si
            lw_overlap(&moved[0], &moved[1]) == OVERLAP_NONE;
 }
 
-/* Whether two arrays that overlapped have moved apart. In `x[1:] = y`, written over x, the schedule
- * does not copy x[0], which is in its place already. That is wrong for any other output. */
+/* Whether two arrays that overlapped have moved apart. */
 static bool has_lost_overlap(const Call *call, void *const *memory, size_t output, size_t other) {
     const View *a = lw_operand_view(call, output);
     const View *b = lw_operand_view(call, other);
-    return call->stages->pieces && !lie_as_planned(call, memory, output, other) &&
-           lw_overlap(a, b) != OVERLAP_NONE;
+    return !lie_as_planned(call, memory, output, other) && lw_overlap(a, b) != OVERLAP_NONE;
 }
 
 bool lw_keeps_decisions(const PreparedCall *prepared, void *const *memory) {
@@ -365,7 +375,7 @@ bool lw_suits_addresses(const PreparedCall *prepared, void *const *memory, size_
         }
         for (size_t j = 0; i >= call->program->input_count && view->length > 0 && j < i; j++) {
             const View *earlier = lw_operand_view(call, j);
-            if (has_lost_overlap(call, memory, i, j) ||
+            if ((prepared->depends_on_overlap && has_lost_overlap(call, memory, i, j)) ||
                 (earlier->length > 0 &&
                  lw_bytes_meet((char *)memory[i] + view->low, (size_t)(view->high - view->low),
                                (char *)memory[j] + earlier->low,

@@ -11,6 +11,9 @@
 /* Room on the stack to prepare a call of some thirty operands. A larger one spills to the heap. */
 enum { PLANNING_WORDS = 1536 };
 
+/* A GPU's temporaries are aligned to this, and no code depends on a larger alignment. */
+enum { DEVICE_ALIGNMENT = 256 };
+
 /* What the caller passed, as yet unchecked. */
 typedef struct Request {
     lw_kernel *kernel;
@@ -19,7 +22,7 @@ typedef struct Request {
     /* These three are as in a Call. */
     bool runs_in_ranges, is_on_device;
     void *caller_queue;
-    /* An earlier call on a GPU's arrays, or NULL. It lends its schedule, if that suits. */
+    /* An earlier call whose arrays were laid out alike, or NULL. It may lend its schedule. */
     const struct PreparedCall *earlier;
     /* For lw_run_boxes, and otherwise NULL: it checks the arrays, once their signature is known. */
     Call (*check)(Arena *arena, const struct Request *request, Signature *signature);
@@ -44,7 +47,8 @@ typedef struct PreparedCall {
     void **memory;       /* each buffer's address */
     void *device_memory; /* holds the temporaries of a call on a GPU's arrays */
     size_t scratch_size;
-    bool has_borrowed; /* its schedule is the earlier call's */
+    bool has_borrowed;       /* its schedule is the earlier call's */
+    bool depends_on_overlap; /* its schedule is only for arrays that overlap as these do */
 } PreparedCall;
 
 /* `room` is NULL, or has PLANNING_WORDS. Free the call whether or not this succeeds. */
@@ -63,6 +67,15 @@ bool lw_suits_addresses(const PreparedCall *prepared, void *const *memory, size_
 
 /* Whether the scalars that decided its shapes still have those values. */
 bool lw_keeps_decisions(const PreparedCall *prepared, void *const *memory);
+
+static inline bool lw_can_run_again(const PreparedCall *prepared, void *const *memory) {
+    size_t operand = 0;
+    size_t other = 0;
+    return lw_suits_addresses(prepared, memory, &operand, &other) &&
+           lw_keeps_decisions(prepared, memory);
+}
+
+bool lw_overwrites_an_input(const Call *call);
 
 /* A call that will not run: it has the inputs' shapes, and no data. It has no outputs
  * either, but this gives their layouts. */

@@ -85,7 +85,7 @@ static bool take_output(DenseCall *call, size_t operand, const lw_array *output)
 bool lw_try_dense_call(Signature *signature, const lw_array *inputs, const lw_array *outputs) {
     const Program *program = &signature->program;
     DenseCall call;
-    call.length = signature->only_stage ? length_if_short(&outputs[0]) : 0;
+    call.length = signature->dense_stage ? length_if_short(&outputs[0]) : 0;
     if (call.length == 0) {
         return false;
     }

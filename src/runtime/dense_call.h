@@ -14,7 +14,7 @@ static inline bool lw_overlaps_partly(const void *output, size_t output_bytes, c
 
 /* NULL unless an earlier call has compiled it. */
 static inline const Variant *lw_find_dense_variant(Signature *signature, OperandSet uniform) {
-    VariantKey key = {.stage = signature->only_stage, .ir.uniform = uniform};
+    VariantKey key = {.stage = signature->dense_stage, .ir.uniform = uniform};
     return key.stage ? lw_find_variant(lw_cached_variants(&signature->variants), &key) : NULL;
 }
 

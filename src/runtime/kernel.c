@@ -17,7 +17,7 @@ static void free_signature(Signature *signature) {
     lw_free_variants(atomic_load(&signature->variants.first));
     lw_free_splits(&signature->splits);
     lw_free_pieces(signature->stages->pieces);
-    lw_free_pieces(&signature->box_pieces);
+    lw_free_pieces(&signature->uncut_pieces);
     lw_arena_free(&signature->arena);
 }
 
@@ -106,6 +106,8 @@ static void lower(Arena *home, void *context) {
     }
     signature->dtypes = whole.dtypes;
     signature->only_stage = stages->count == 1 && !stages->pieces ? stages->items : NULL;
+    /* Arrays of one shape always broadcast, but they may lack an axis. */
+    signature->dense_stage = graph->checked && program->may_reduce ? NULL : signature->only_stage;
     size_t parts =
         stages->pieces ? USUAL_PIECES : stages->count + stages->input_count - stages->given_count;
     signature->variants.limit = device->variants_per_stage * (int)parts;
@@ -157,6 +159,19 @@ void lw_release_signature(Signature *signature) {
     if (signature && !signature->is_cached) {
         free_signature(signature);
     }
+}
+
+/* Its IR is never run. Any stage's shows whether the device compiles IR, and so whether the pieces
+ * need theirs. */
+const Stages *lw_uncut_stages(Arena *arena, Signature *signature, const Instance *top_level) {
+    Stage whole = {.graph = *signature->splits.graph, .program = signature->stages->items->program};
+    whole.graph.top_level = top_level;
+    Stages stages = {.input_count = signature->stages->given_count,
+                     .given_count = signature->stages->given_count,
+                     .items = lw_arena_copy(arena, &whole, 1, sizeof whole),
+                     .count = 1,
+                     .pieces = &signature->uncut_pieces};
+    return lw_arena_copy(arena, &stages, 1, sizeof stages);
 }
 
 /* ---- Kernels ---- */

@@ -20,9 +20,10 @@ typedef struct Signature {
     uint8_t *sizes;         /* of those operands' elements */
     OperandSet unused;      /* inputs on which no output depends */
     const Stages *stages;
-    const Stage *only_stage; /* NULL if it reduces, or moves elements */
+    const Stage *only_stage;  /* NULL if it reduces, or moves elements */
+    const Stage *dense_stage; /* the same, or NULL if a dense call would skip a check of shapes */
     SplitCache splits;
-    PieceCache box_pieces; /* of lw_run_boxes */
+    PieceCache uncut_pieces; /* see lw_uncut_stages */
     VariantCache variants;
     bool is_cached;
     Arena arena; /* holds all of this */
@@ -91,5 +92,9 @@ Signature *lw_emitted_signature(Arena *arena, const lw_kernel *kernel, const lw_
                                 const Device *device);
 /* Frees only one that is not in the cache, and takes NULL too. */
 void lw_release_signature(Signature *signature);
+
+/* The program as one stage, which plan/views/ can take whether or not it moves elements.
+ * `top_level` is its own, or has the same nodes and other results. */
+const Stages *lw_uncut_stages(Arena *arena, Signature *signature, const Instance *top_level);
 
 #endif

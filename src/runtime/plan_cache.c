@@ -26,20 +26,19 @@ typedef struct Layouts {
     lw_layout outputs[];
 } Layouts;
 
-typedef struct QueuedCall {
-    PreparedCall prepared;
-    uint64_t room[PLANNING_WORDS];
-} QueuedCall;
-
-struct PlanCache {
-    atomic_bool is_taken;
-    _Atomic(Layouts *) layouts;   /* the last that lw_infer found; NULL while a thread has them */
-    _Atomic(QueuedCall *) queued; /* likewise, the last call on a GPU's arrays */
-    bool has_call;
-    int thread_setting;
+typedef struct KeptCall {
     PreparedCall prepared;
     ArrayFacts facts[LW_MAX_OPERANDS];
     uint64_t room[PLANNING_WORDS];
+} KeptCall;
+
+struct PlanCache {
+    atomic_bool is_taken;
+    _Atomic(Layouts *) layouts; /* the last that lw_infer found; NULL while a thread has them */
+    _Atomic(KeptCall *) queued; /* likewise, the last call on a GPU's arrays */
+    bool has_call;
+    int thread_setting;
+    KeptCall kept; /* the last call on the CPU */
 };
 
 PlanCache *lw_create_plan_cache(Arena *arena) {
@@ -61,12 +60,12 @@ static void give_back(PlanCache *cache) {
 
 static void drop_call(PlanCache *cache) {
     if (cache->has_call) {
-        lw_free_call(&cache->prepared);
+        lw_free_call(&cache->kept.prepared);
     }
     cache->has_call = false;
 }
 
-static void free_queued(QueuedCall *queued) {
+static void free_queued(KeptCall *queued) {
     if (queued) {
         lw_free_call(&queued->prepared);
         lw_release(queued);
@@ -100,24 +99,28 @@ static void note_arrays(ArrayFacts *facts, const lw_array *arrays, size_t count)
     }
 }
 
+static void note_facts(KeptCall *kept, const Request *request) {
+    size_t inputs = kept->prepared.call.program->input_count;
+    memset(kept->facts, 0, inputs * sizeof *kept->facts); /* for the host's numbers */
+    note_arrays(kept->facts, request->inputs, request->input_count);
+    note_arrays(kept->facts + inputs, request->outputs, request->output_count);
+}
+
 bool lw_run_and_cache(const Request *request, lw_status *status) {
     PlanCache *cache = request->kernel->plan_cache;
     if (!request->kernel->device->run_range || !take(cache)) {
         return false;
     }
     drop_call(cache);
-    PreparedCall *prepared = &cache->prepared;
-    *status = lw_prepare_call(prepared, request, cache->room);
+    PreparedCall *prepared = &cache->kept.prepared;
+    *status = lw_prepare_call(prepared, request, cache->kept.room);
     cache->thread_setting = lw_thread_setting();
     if (*status == LW_OK) {
         *status = lw_run_call(prepared);
     }
     cache->has_call = *status == LW_OK && is_worth_keeping(prepared, MOST_NANOSECONDS);
     if (cache->has_call) {
-        size_t inputs = prepared->call.program->input_count;
-        memset(cache->facts, 0, inputs * sizeof *cache->facts); /* for the host's numbers */
-        note_arrays(cache->facts, request->inputs, request->input_count);
-        note_arrays(cache->facts + inputs, request->outputs, request->output_count);
+        note_facts(&cache->kept, request);
     } else {
         lw_free_call(prepared);
     }
@@ -127,7 +130,10 @@ bool lw_run_and_cache(const Request *request, lw_status *status) {
 
 /* ---- Running it again ---- */
 
-static bool matches(const View *view, ArrayFacts facts, const lw_array *array) {
+/* Whether an array differs from one of the kept call's only in its address. */
+static inline bool matches(const KeptCall *kept, size_t operand, const lw_array *array) {
+    const View *view = lw_operand_view(&kept->prepared.call, operand);
+    ArrayFacts facts = kept->facts[operand];
     if (array->dtype != view->dtype || array->rank != view->rank || array->flags != facts.flags ||
         (array->strides != NULL) != facts.has_strides || (array->rank > 0 && !array->shape)) {
         return false;
@@ -142,21 +148,18 @@ static bool matches(const View *view, ArrayFacts facts, const lw_array *array) {
 }
 
 static bool run_again(PlanCache *cache, const lw_array *inputs, const lw_array *outputs) {
-    PreparedCall *prepared = &cache->prepared;
+    PreparedCall *prepared = &cache->kept.prepared;
     const Call *call = &prepared->call;
     size_t input_count = call->program->input_count;
     for (size_t i = 0; i < input_count + call->program->output_count; i++) {
         const lw_array *array = i < input_count ? &inputs[i] : &outputs[i - input_count];
-        if (!matches(lw_operand_view(call, i), cache->facts[i], array)) {
+        if (!matches(&cache->kept, i, array)) {
             return false;
         }
         prepared->memory[i] = array->data;
     }
-    size_t operand = 0;
-    size_t other = 0;
     return cache->thread_setting == lw_thread_setting() &&
-           lw_suits_addresses(prepared, prepared->memory, &operand, &other) &&
-           lw_keeps_decisions(prepared, prepared->memory) && lw_run_call(prepared) == LW_OK;
+           lw_can_run_again(prepared, prepared->memory) && lw_run_call(prepared) == LW_OK;
 }
 
 bool lw_try_cached_plan(PlanCache *cache, const Signature *signature, const lw_array *inputs,
@@ -164,7 +167,7 @@ bool lw_try_cached_plan(PlanCache *cache, const Signature *signature, const lw_a
     if (!take(cache)) {
         return false;
     }
-    bool has_run = cache->has_call && cache->prepared.signature == signature &&
+    bool has_run = cache->has_call && cache->kept.prepared.signature == signature &&
                    run_again(cache, inputs, outputs);
     give_back(cache);
     return has_run;
@@ -172,16 +175,33 @@ bool lw_try_cached_plan(PlanCache *cache, const Signature *signature, const lw_a
 
 /* ---- Calls on a GPU's arrays ---- */
 
+/* A GPU's code also depends on each array's alignment. */
+static bool all_match(const KeptCall *kept, size_t first, const lw_array *arrays, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        const View *view = lw_operand_view(&kept->prepared.call, first + i);
+        uintptr_t distance = (uintptr_t)arrays[i].data - lw_view_address(view);
+        if (!matches(kept, first + i, &arrays[i]) ||
+            (!view->buffer->is_scalar && distance % DEVICE_ALIGNMENT != 0)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 /* Each needs its own stream and temporaries, so it is prepared anew, and borrows only the schedule.
  * Even a long one is kept, since the host may have thousands to queue. */
 lw_status lw_queue_and_cache(Request request) {
-    QueuedCall *fresh = lw_allocate(sizeof *fresh);
+    KeptCall *fresh = lw_allocate(sizeof *fresh);
     if (!fresh) {
         return LW_ERROR_MEMORY;
     }
     PlanCache *cache = request.kernel->plan_cache;
-    QueuedCall *last = atomic_exchange(&cache->queued, NULL);
-    request.earlier = last ? &last->prepared : NULL;
+    KeptCall *last = atomic_exchange(&cache->queued, NULL);
+    if (last && all_match(last, 0, request.inputs, request.input_count) &&
+        all_match(last, last->prepared.call.program->input_count, request.outputs,
+                  request.output_count)) {
+        request.earlier = &last->prepared;
+    }
     PreparedCall *prepared = &fresh->prepared;
     lw_status status = lw_prepare_call(prepared, &request, fresh->room);
     if (status == LW_OK) {
@@ -189,6 +209,9 @@ lw_status lw_queue_and_cache(Request request) {
     }
     bool is_kept = status == LW_OK && !prepared->has_borrowed && !prepared->queue.uncached &&
                    is_worth_keeping(prepared, INT64_MAX);
+    if (is_kept) {
+        note_facts(fresh, &request);
+    }
     lw_end_call(prepared);
     free_queued(is_kept ? last : fresh);
     free_queued(atomic_exchange(&cache->queued, is_kept ? fresh : last));

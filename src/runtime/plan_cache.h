@@ -22,7 +22,8 @@ bool lw_try_cached_plan(PlanCache *cache, const Signature *signature, const lw_a
  * nothing done, if the cache is in use or the device has no use for it. */
 bool lw_run_and_cache(const Request *request, lw_status *status);
 
-/* For lw_cuda_launch: prepares and queues a call, with the last one's schedule if that suits. */
+/* For lw_cuda_launch: prepares and queues a call, with the last one's schedule if that suits. The
+ * request has an array for each input and output. */
 lw_status lw_queue_and_cache(Request request);
 
 /* The cache for lw_infer. There is an array for each input, and a layout for each output. */

@@ -5,11 +5,16 @@
  *   preparing        anything else is checked, scheduled and compiled
  *
  * Only the last reports errors: the first two just decline. */
-#include "plan/overlap.h"
 #include "runtime/arguments.h"
 #include "runtime/dense_call.h"
 #include "runtime/interrupt.h"
 #include "runtime/plan_cache.h"
+
+static inline bool has_all_arrays(const lw_kernel *kernel, const void *inputs, size_t input_count,
+                                  const void *outputs, size_t output_count) {
+    return kernel && inputs && outputs && input_count == kernel->program.input_count &&
+           output_count == kernel->program.output_count;
+}
 
 static inline bool try_short_ways(lw_kernel *kernel, Signature *signature, const lw_array *inputs,
                                   const lw_array *outputs) {
@@ -39,8 +44,7 @@ static bool try_with_numbers(lw_kernel *kernel, Signature *signature, const lw_a
 
 lw_status lw_run(lw_kernel *kernel, const lw_array *inputs, size_t input_count,
                  const lw_array *outputs, size_t output_count) {
-    bool is_complete = kernel && inputs && outputs && input_count == kernel->program.input_count &&
-                       output_count == kernel->program.output_count;
+    bool is_complete = has_all_arrays(kernel, inputs, input_count, outputs, output_count);
     Signature *signature = is_complete ? lw_find_signature(kernel, inputs) : NULL;
     if (signature &&
         (signature->program.numbers ? try_with_numbers(kernel, signature, inputs, outputs)
@@ -61,7 +65,9 @@ lw_status lw_cuda_launch(lw_kernel *kernel, const lw_array *inputs, size_t input
     Request request = lw_request(kernel, inputs, input_count, outputs, output_count);
     request.is_on_device = true;
     request.caller_queue = stream;
-    return kernel ? lw_queue_and_cache(request) : lw_prepare_and_run(&request);
+    return has_all_arrays(kernel, inputs, input_count, outputs, output_count)
+               ? lw_queue_and_cache(request)
+               : lw_prepare_and_run(&request);
 }
 
 /* ---- Stopping a call ---- */
@@ -78,13 +84,11 @@ static void find_overwritten_input(Arena *arena, void *context) {
     const Request *request = &call->request;
     const Program *program = &request->kernel->program;
     size_t count = request->input_count;
-    const View *inputs = lw_make_views(arena, program, 0, request->inputs, count, true);
-    const View *outputs =
+    Call views = {.program = program,
+                  .inputs = lw_make_views(arena, program, 0, request->inputs, count, true)};
+    views.outputs =
         lw_make_views(arena, program, count, request->outputs, request->output_count, true);
-    for (size_t i = 0; i < count * request->output_count; i++) {
-        call->overwrites_an_input |=
-            lw_overlap(&inputs[i % count], &outputs[i / count]) != OVERLAP_NONE;
-    }
+    call->overwrites_an_input = lw_overwrites_an_input(&views);
 }
 
 /* To stop a call that overwrites an input would destroy that input, so it finishes. */
@@ -135,8 +139,7 @@ static void infer(Arena *arena, void *context) {
 
 lw_status lw_infer(lw_kernel *kernel, const lw_array *inputs, size_t input_count,
                    lw_layout *outputs, size_t output_count) {
-    if (kernel && inputs && outputs && input_count == kernel->program.input_count &&
-        output_count == kernel->program.output_count &&
+    if (has_all_arrays(kernel, inputs, input_count, outputs, output_count) &&
         lw_try_cached_layouts(kernel, inputs, outputs)) {
         return LW_OK;
     }

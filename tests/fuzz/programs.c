@@ -17,16 +17,19 @@ LW_PRINTF(2) static void append(ChosenProgram *program, const char *format, ...)
     va_end(arguments);
 }
 
+/* Those that have no types rewrite the program, and the language's fuzzer tries them. */
 static const lw_function *choose_function(Choices *choices) {
+    const lw_function *functions[512] = {NULL};
     int count = 0;
-    while (lw_function_at((size_t)count)) {
-        count++;
+    for (size_t i = 0; lw_function_at(i) && count < (int)LW_COUNT(functions); i++) {
+        functions[count] = lw_function_at(i);
+        count += functions[count]->dtypes != 0;
     }
     int number = choose(choices, count);
-    while (choices->is_narrow && !(lw_function_at((size_t)number)->dtypes >> LW_UINT8 & 1)) {
+    while (choices->is_narrow && !(functions[number]->dtypes >> LW_UINT8 & 1)) {
         number = number + 1 < count ? number + 1 : 0;
     }
-    return lw_function_at((size_t)number);
+    return functions[number];
 }
 
 /* Choice 0 is the latest. */

@@ -51,7 +51,7 @@ def read_functions() -> list[Function]:
         group = ""
         for heading, name, parameters, aliases, description, lines in ENTRY.findall(text):
             group = heading or group
-            if name:
+            if name and group != "Gradients":  # They have a page of their own.
                 new = Function(group, name, parameters, aliases.split(), description)
                 add_bounds(functions.setdefault(name, new), device, lines)
     return list(functions.values())

@@ -17,12 +17,13 @@ enum {
     SHORT_ROW_STEP = 32
 };
 
+/* Each kind from LOOP_FOLDING on starts a range of numbers, so the order matters. */
 typedef enum LoopKind {
-    LOOP_NARROW,
-    LOOP_WIDE,
-    LOOP_STREAMED,
-    LOOP_GENERAL,    /* narrow, and the only one of these that never bails */
-    LOOP_WIDE_ROWS,  /* these three only if the kernel has_row_loop */
+    LOOP_NARROW,    /* one vector in each iteration; this has nothing to do with narrow.c's lanes */
+    LOOP_WIDE,      /* several */
+    LOOP_STREAMED,  /* likewise, with stores that bypass the cache */
+    LOOP_GENERAL,   /* narrow, and the only one of these that never bails */
+    LOOP_WIDE_ROWS, /* these three only if the kernel has_row_loop */
     LOOP_SHORT_ROWS, /* its step is SHORT_ROW_STEP */
     LOOP_NARROW_ROWS,
     LOOP_FOLDING,                                  /* one for each period, from the shortest */

@@ -121,8 +121,7 @@ IrValue lw_build_primitive(FunctionBuilder *builder, IrInstruction instruction) 
         value != IR_NONE ? value : lw_ir_add(&builder->ir, settle_comparison(builder, instruction));
     const IrProgram *program = &builder->ir.program;
     if (program->length > MAX_OPERATIONS) {
-        lw_throw(arena, LW_ERROR_LIMIT, "a program is limited to %d instructions after inlining",
-                 LW_MAX_INSTRUCTIONS);
+        lw_refuse_size(arena);
     }
     for (size_t i = builder->operation_count; i < (size_t)program->length; i++) {
         builder->operations = lw_arena_grow(arena, builder->operations, i, sizeof(Operation));
@@ -303,17 +302,21 @@ static Slots rename_live_slots(Arena *arena, Slots slots, const bool *is_live,
     return live;
 }
 
+/* A routine has its parameters first, then its constants, and then the rest. */
+static int section_of(OperationKind kind) {
+    return kind == OPERATION_PARAMETER ? 0 : kind == OPERATION_CONSTANT ? 1 : 2;
+}
+
 Routine lw_take_routine(const FunctionBuilder *builder, const char *name, Slots results,
                         Slots kept) {
     Arena *arena = builder->ir.arena;
     const bool *is_live = find_live(builder, results, kept);
     IrValue *renamed = lw_arena_allocate(arena, builder->operation_count, sizeof *renamed);
     Routine routine = {.name = name};
-    for (OperationKind pass = OPERATION_PARAMETER; pass <= OPERATION_PRIMITIVE; pass++) {
+    for (int section = 0; section < 3; section++) {
         for (size_t i = 0; i < builder->operation_count; i++) {
             Operation operation = builder->operations[i];
-            if (is_live[i] && (operation.kind > OPERATION_PRIMITIVE ? OPERATION_PRIMITIVE
-                                                                    : operation.kind) == pass) {
+            if (is_live[i] && section_of(operation.kind) == section) {
                 operation.arguments = lw_rename_arguments(arena, &operation, renamed);
                 routine.operations = lw_arena_grow(arena, routine.operations,
                                                    routine.operation_count, sizeof operation);

@@ -86,6 +86,17 @@ static Value check_stop_gradient(Frame *frame, const char *name, const Value *ar
     return arguments[0];
 }
 
+static Value check_shapes(Frame *frame, const char *name, const Value *arguments) {
+    (void)name;
+    Checker *checker = frame->checker;
+    if (arguments[0].kind == VALUE_NODE && frame->instance == checker->top_level) {
+        checker->checked =
+            lw_arena_grow(checker->arena, checker->checked, checker->checked_count, sizeof(Node *));
+        checker->checked[checker->checked_count++] = arguments[0].node;
+    }
+    return arguments[0];
+}
+
 static Value check_contracting(Frame *frame, const char *name, const Value *arguments) {
     if (arguments[0].kind != VALUE_NODE || arguments[0].node->kind != NODE_PRIMITIVE) {
         lw_type_error(frame, "%s takes a primitive", name);
@@ -250,6 +261,7 @@ static const Builtin library_builtins[] = {
     {"horner", 2, check_horner},
     {"estrin", 2, check_estrin},
     {"lookup", 3, check_lookup},
+    {"check_shapes", 1, check_shapes},
     {"contracting", 1, check_contracting},
     {"reduce", 5, lw_check_reduce},
     {"pick", 5, lw_check_reduce},

@@ -183,7 +183,7 @@ static bool stays_unrounded(const Definition *declaration, Value argument, Passi
     }
     bool compares =
         publication->overflow == OVERFLOW_WIDENED && !lw_same_name(declaration->name, "divide");
-    return !compares && !lw_same_name(publication->group, "Choice");
+    return !compares && !publication->only_chooses;
 }
 
 static Value pass(Frame *frame, const Definition *declaration, Value argument, Passing passing) {

@@ -95,6 +95,8 @@ typedef struct Checker {
     Map own_instances;                         /* of the program's definitions */
     Map reductions;
     TermTable term_table;
+    const Node **checked; /* for TypedGraph.checked */
+    size_t checked_count;
     bool inlines_program; /* it reduces, so its definitions are checked in place */
     size_t node_count, visit_count;
     const Location *site; /* the innermost call in the user's program */

@@ -39,8 +39,8 @@ Passing lw_passing(const Function *function, const Definition *overload, const T
     const Publication *publication = function->declaration->publication;
     int last = publication ? DTYPE_END - 1 : (int)common;
     /* NumPy's rule would make gamma of an int8 a float16, which overflows at 10. */
-    bool wants_double = publication && lw_dtype_kind(common) <= KIND_INTEGER &&
-                        strcmp(publication->group, "Special") == 0;
+    bool wants_double = publication && publication->promotes_integers_to_float64 &&
+                        lw_dtype_kind(common) <= KIND_INTEGER;
     for (int dtype = wants_double ? LW_FLOAT64 : (int)common; dtype <= last; dtype++) {
         lw_dtype promoted = (lw_dtype)dtype;
         lw_dtype passed = lw_dtypes_have(allowed, promoted) ? promoted : lw_dtype_carrier(promoted);
@@ -113,7 +113,7 @@ static bool takes_float8(const Function *function, const Definition *overload,
         }
     }
     const Publication *publication = function->declaration->publication;
-    return !publication || lw_same_name(publication->group, "Shapes");
+    return !publication || publication->takes_float8;
 }
 
 const Definition *lw_choose_overload(const Function *function, const Type *arguments, lw_mode mode,

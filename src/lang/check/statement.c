@@ -225,6 +225,7 @@ typedef struct Checking {
     Instance *top_level;
     bool has_host; /* which can compute `numbers` */
     const Numbers *numbers;
+    Instance *checked;
 } Checking;
 
 /* Half of the free operands are left for reductions. */
@@ -271,6 +272,11 @@ static void check_program(Arena *arena, Arena *scratch, void *context) {
         set_results(&frame, lw_call(&frame, module->main, NULL, values, top_level->mode));
     }
     job->numbers = lw_list_host_steps(arena, &checker);
+    if (checker.checked) {
+        job->checked = lw_arena_copy(arena, top_level, 1, sizeof *top_level);
+        job->checked->results = checker.checked;
+        job->checked->result_count = checker.checked_count;
+    }
 }
 
 static const TypedGraph *check(Arena *arena, Checking *job, lw_mode mode, Platform platform) {
@@ -278,7 +284,9 @@ static const TypedGraph *check(Arena *arena, Checking *job, lw_mode mode, Platfo
     *job->top_level = (Instance){
         .definition = &job->program->module->top_level, .mode = mode, .platform = platform};
     lw_with_scratch(arena, check_program, job);
-    TypedGraph graph = {.top_level = job->top_level, .input_count = job->program->input_count};
+    TypedGraph graph = {.top_level = job->top_level,
+                        .input_count = job->program->input_count,
+                        .checked = job->checked};
     if (!job->numbers) {
         lw_round_shared_outputs(arena, &graph);
     }

@@ -112,6 +112,9 @@ static const Publication *parse_publication(Parser *parser) {
     Publication *publication = lw_arena_allocate(parser->arena, 1, sizeof *publication);
     lw_expect(parser, "(");
     publication->group = lw_expect_text(parser, TOKEN_STRING, "the group");
+    publication->promotes_integers_to_float64 = lw_same_name(publication->group, "Special");
+    publication->only_chooses = lw_same_name(publication->group, "Choice");
+    publication->takes_float8 = lw_same_name(publication->group, "Shapes");
     while (lw_accept(parser, ",") && !lw_token_is(&parser->lexer.token, ")")) {
         parse_fact(parser, publication);
     }

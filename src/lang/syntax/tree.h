@@ -116,6 +116,10 @@ typedef struct Publication {
     const char *complex, *fast_complex, *shader_complex;
     const char *size; /* what a real error is measured against, if not the result */
     WeakOverflow overflow;
+    /* These follow from the group. */
+    bool promotes_integers_to_float64; /* and not to the narrowest float that holds them */
+    bool only_chooses;                 /* it compares or picks, and does no arithmetic */
+    bool takes_float8;                 /* it only moves elements */
 } Publication;
 
 /* What is made of one of the library's definitions when it is first needed, and then shared. */

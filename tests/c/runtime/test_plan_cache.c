@@ -140,6 +140,19 @@ static void reductions_keep_their_plans_too(void **state) {
                     (int32_t[LENGTH]){60, 61, 62, 63});
 }
 
+static void a_plan_of_several_tasks_in_place_serves_only_calls_in_place(void **state) {
+    (void)state;
+    lw_kernel *reducing = kernel_for("x - max(x, axis=-1, keepdims=True) + min(x)");
+    lw_array input = DENSE(numbers, LW_INT32, ROWS, COLUMNS);
+    lw_array output = input;
+    assert_ok(lw_run(reducing, &input, 1, &output, 1));
+    input.data = output.data = numbers + LENGTH;
+    assert_true(runs_from_cache(reducing, &input, &output));
+    output.data = numbers;
+    assert_false(runs_from_cache(reducing, &input, &output));
+    lw_kernel_free(reducing);
+}
+
 static void assert_inferred(lw_kernel *slicing, const lw_array *inputs, int64_t rows,
                             int64_t row_stride) {
     for (int time = 0; time < 2; time++) {
@@ -175,6 +188,7 @@ int main(void) {
         cmocka_unit_test(every_overlap_is_still_noticed),
         cmocka_unit_test(any_other_change_is_planned_and_checked_anew),
         cmocka_unit_test(reductions_keep_their_plans_too),
+        cmocka_unit_test(a_plan_of_several_tasks_in_place_serves_only_calls_in_place),
         cmocka_unit_test(layouts_are_found_anew_for_other_shapes_strides_types_and_scalars),
     };
     kernel = kernel_for("x + row + weak");

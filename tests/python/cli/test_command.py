@@ -274,7 +274,9 @@ def test_emit_takes_shapes(target, shape):
 
 def test_functions_lists_every_name_with_its_types_and_bounds():
     entries = dict(re.findall(r"^(\w+)(\(.*\n(?:    .*\n)+)", output_of("functions") + "\n", re.M))
-    assert entries.keys() == {function.name for function in library().values()}
+    gradients = {"grad", "derivative", "stop_gradient"}
+    assert entries.keys() == {function.name for function in library().values()} | gradients
+    assert output_of("functions", "stop_gradient").endswith("derivative: zero")
     for name, function in library().items():
         assert name in [function.name, *entries[function.name].split()]
         for dtype, (strict, fast) in function.bounds.items():

@@ -150,6 +150,36 @@ def test_a_shape_or_a_broadcast_mixes_nothing():
         assert_same_bits(got, np.array(wanted, float))
 
 
+@pytest.mark.parametrize(
+    ("source", "reason"),
+    [
+        ("grad(sum(x, axis=5), x)", "in sum: axis 5 is out of bounds"),
+        ("grad(-nansum(x * x, axis=1, keepdims=True), x)", "axis 1 is out of bounds"),
+        ("grad(sum(sum(x, axis=(0, 0))), x)", "twice|repeat|duplicate"),
+        ("D(x + position(x, axis=4), x)", "axis 4 is out of bounds"),
+        ("D(x + element_count(x + w), x)", "do not broadcast"),
+        ("D(floor(x) + w, x)", "do not broadcast"),
+        ("D(count_nonzero(x, axis=4), x)", "axis 4 is out of bounds"),
+        ("D(w[7], x)", "index 7 is out of range"),
+        ("D(max(w[:0]), x)", "at least one element"),
+        ("D(w & 1, x)", "'&' does not take"),
+    ],
+)
+@both_ways
+def test_an_error_is_reported_from_a_part_that_the_gradient_does_not_need(way, source, reason):
+    with pytest.raises((TypeError, ValueError), match=reason):
+        lw.evaluate(source.replace("D", way), {"x": X, "w": X[:3]})
+
+
+def test_an_axis_that_the_gradient_does_not_need_is_checked_at_each_call():
+    kernel = lw.compile("grad(sum(x * x, axis=1), x)")
+    for _ in range(2):
+        assert_array_equal(kernel(X.reshape(2, 2)), 2 * X.reshape(2, 2))
+    with pytest.raises(ValueError, match="axis 1 is out of bounds"):
+        kernel(X)
+    assert kernel.emit("wgsl", "float32", form="functions")
+
+
 def test_an_error_names_no_private_function():
     with pytest.raises(ValueError, match=r"^in a derivative: shapes \(4,\) and \(3,\)"):
         lw.evaluate("grad(x + w, x)", x=X, w=X[:3])
