@@ -17,19 +17,18 @@ LW_PRINTF(2) static void append(ChosenProgram *program, const char *format, ...)
     va_end(arguments);
 }
 
-/* Those that have no types rewrite the program, and the language's fuzzer tries them. */
+/* It passes over those with no types, which rewrite a program: the language's fuzzer tries them. */
 static const lw_function *choose_function(Choices *choices) {
-    const lw_function *functions[512] = {NULL};
     int count = 0;
-    for (size_t i = 0; lw_function_at(i) && count < (int)LW_COUNT(functions); i++) {
-        functions[count] = lw_function_at(i);
-        count += functions[count]->dtypes != 0;
+    while (lw_function_at((size_t)count)) {
+        count++;
     }
     int number = choose(choices, count);
-    while (choices->is_narrow && !(functions[number]->dtypes >> LW_UINT8 & 1)) {
+    uint32_t wanted = choices->is_narrow ? 1U << LW_UINT8 : UINT32_MAX;
+    while (!(lw_function_at((size_t)number)->dtypes & wanted)) {
         number = number + 1 < count ? number + 1 : 0;
     }
-    return functions[number];
+    return lw_function_at((size_t)number);
 }
 
 /* Choice 0 is the latest. */
