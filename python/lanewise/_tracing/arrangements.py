@@ -73,7 +73,7 @@ def _reshape(operands: Operands, a: Any, shape: Any, order: str = "C", *, copy: 
 def _repeat(operands: Operands, a: Any, repeats: Any, axis: Any = None) -> Any:
     if np.ndim(repeats):
         operands.recording.refuse("repeat cannot be traced with a count for each element")
-    a = np.ravel(np.copy(a)) if axis is None else np.copy(a)
+    a = np.ravel(np.copy(a)) if axis is None or not np.ndim(a) else np.copy(a)
     axis, shape = normalize_axis_index(axis or 0, a.ndim), list(a.shape)
     copies = np.broadcast_to(
         np.expand_dims(a, axis + 1), [*shape[: axis + 1], repeats, *shape[axis + 1 :]]

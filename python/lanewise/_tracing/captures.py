@@ -7,6 +7,7 @@ Its instructions say what that is. For `x * self.gain + TABLE["bias"]`, the guar
     TABLE["bias"]   is an array with these bytes
 
 An array that only an argument leads to, as `self.u`, can be an input instead: see containers.py.
+A tensor must be one, since a copy would not carry its gradient.
 
 A variable that holds something immutable gets a watch, which is cheaper. A dict, list or object
 that is used whole, as by a loop or a call, is guarded whole. Anything else, such as a call of
@@ -22,6 +23,7 @@ import enum
 import functools
 import inspect
 import itertools
+import math
 import operator
 import sys
 import types
@@ -33,6 +35,7 @@ import numpy as np
 
 from .._core import Dispatcher, Kernel, dtype_names
 from .._programs import compile, evaluate
+from .._wrapped import is_instance
 from .bytecode import Item, Lines, Path, Reads, compares_identities, is_trusted, nested, reads_of
 from .containers import can_replace
 from .steps import Steps
@@ -100,6 +103,7 @@ class Captures:
         self._firsts: dict[int, int] = {}
         self._followed: set[object] = set()
         self._objects: list[int] = []
+        self._tensors: list[int] = []
         self._names: set[str] = set()
         self._stored: set[str] = set()
         self._callables: list[object] = []
@@ -115,7 +119,8 @@ class Captures:
     ) -> None:
         """`arguments` has the slot, and the position or keyword, of each that gets no stand-in.
 
-        An array in one of them is an input if it has at least `least_size` elements.
+        A NumPy array in one of them is an input if it has at least `least_size` elements, and a
+        tensor unless that is infinite.
         """
         self.lines = lines
         try:
@@ -286,7 +291,12 @@ class Captures:
     def _follow_attribute(self, slot: int, name: str, path: Path) -> None:
         value = self._values[slot]
         found = inspect.getattr_static(value, name, _MISSING)
-        if found is _MISSING or (type(found) in _FIELDS and not hasattr(value, name)):
+        if found is _MISSING and (table := _table_in_module(value, name)):
+            self._follow(slot, (table, Item(name), *path))
+            stored = self._read(self._read(slot, table), Item(name))
+            attribute = self._steps.add_step(operator.attrgetter(name), slot)
+            self._steps.guard_all(operator.is_, attribute, stored)
+        elif found is _MISSING or (type(found) in _FIELDS and not hasattr(value, name)):
             _require(not hasattr(type(value), "__getattr__"))
             self._steps.guard_all(hasattr, slot, self._steps.keep(name))
         elif name == "__class__":
@@ -310,6 +320,9 @@ class Captures:
         elif kind is np.ndarray:
             _require(not value.dtype.hasobject)
             self.arrays.append(slot)
+        elif is_instance(value, "torch", "Tensor"):
+            _require(value.layout == sys.modules["torch"].strided)
+            self._tensors.append(slot)
         elif (snapshot := _snapshot(value, _MAX_DEPTH)) is not _MISSING:
             steps.expect(slot, snapshot)
         elif kind in (dict, list, tuple):
@@ -359,7 +372,8 @@ class Captures:
 
     def _guard_arrays(self, roots: set[int | None], least_size: float) -> None:
         values, steps = self._values, self._steps
-        arrays = dict.fromkeys(self.arrays)
+        arrays, tensors = dict.fromkeys(self.arrays), dict.fromkeys(self._tensors)
+        _require(all(least_size < math.inf and self._is_replaceable(x, roots) for x in tensors))
         inputs = [
             slot
             for slot in arrays
@@ -368,12 +382,12 @@ class Captures:
             and self._is_replaceable(slot, roots)
         ]
         self.arrays = [slot for slot in arrays if slot not in inputs]
-        self.inputs = inputs
+        self.inputs = [*inputs, *tensors]
         self.has_copies = sum(values[slot].nbytes for slot in self.arrays) <= _MAX_BYTES
         steps.is_reusable &= self.has_copies
         for slot in self.arrays if self.has_copies else ():
             steps.expect(slot, values[slot].copy("K"))
-        for slot in inputs:
+        for slot in self.inputs:
             steps.guard(slot, type)
 
     def _is_replaceable(self, slot: int, roots: set[int | None]) -> bool:
@@ -451,6 +465,16 @@ def _is_pure_in_torch(value: Any) -> bool:
     firsts = [str(first.type) for x in overloads for first in x._schema.arguments[:1]]
     is_random = any(torch.Tag.nondeterministic_seeded in x.tags for x in overloads)
     return any("Tensor" in first for first in firsts) and not is_random
+
+
+def _table_in_module(value: Any, name: str) -> str | None:
+    """The dict in which a torch.nn.Module keeps that parameter, buffer or submodule."""
+    if not is_instance(value, "torch.nn", "Module"):
+        return None
+    if type(value).__getattr__ is not sys.modules["torch.nn"].Module.__getattr__:
+        return None
+    tables = ("_parameters", "_buffers", "_modules")
+    return next((table for table in tables if name in vars(value).get(table, ())), None)
 
 
 def _is_code(item: tuple[str, Any]) -> bool:

@@ -164,6 +164,8 @@ def _searchsorted(operands: Operands, a: Any, v: Any, side: str = "left") -> Any
 
 
 def _digitize(operands: Operands, x: Any, bins: Any, right: bool = False) -> Any:
+    if find_array([bins]) is not None:  # Whether they rise or fall would depend on their values.
+        operands.recording.refuse("digitize needs constant bins; use np.searchsorted")
     if np.digitize(np.inf, bins, right) == 0 < np.size(bins):  # They fall.
         return len(bins) - _digitize(operands, x, bins[::-1], right)
     return _searchsorted(operands, bins, x, "left" if right else "right")

@@ -162,7 +162,7 @@ class Fused(Dispatcher):
         self._wasted += 1
         if self._wasted == _WASTED_BEFORE_WARNING:
             if failures:
-                reason = f"NumPy does its work on the arrays in its arguments, since {failures[-1]}"
+                reason = f"the arrays that its arguments hold are constants, since {failures[-1]}"
             elif is_reusable:
                 reason = "it depends on a shape, a constant or a number that keeps changing"
             else:

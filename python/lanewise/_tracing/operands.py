@@ -160,8 +160,6 @@ def fixed(value: Any) -> Any:
 class Operands:
     """Here and below, a test is of type(value): isinstance would get a stand-in's disguise."""
 
-    rounds_numbers = True
-    """Whether a Python number is rounded to the type of a 16-bit float that it meets."""
     is_lazy = False
     selection: Node | None = None
     """The mask of those operands that are `x[mask]`, if the operation can take such ones."""

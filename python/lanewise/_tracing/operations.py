@@ -40,7 +40,7 @@ def _rounded(operands: Operands, name: str, values: tuple[object, ...]) -> list[
     `where` does, and is folded away. Asking for the type would make each call check it.
     """
     nodes = list(map(operands.node, values))
-    if name not in _ARITHMETIC or not operands.rounds_numbers:
+    if name not in _ARITHMETIC:
         return nodes
     own = int(not operands.is_weak(values[0]))
     if operands.is_weak(values[own]) and not _is_short(values[own]):

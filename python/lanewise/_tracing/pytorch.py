@@ -136,8 +136,8 @@ def _unseen() -> Iterator[None]:
 def _autocast_device(recording: Recording) -> str | None:
     """That of the tensors, if autocast is on there. The trace now depends on what sets types."""
     torch = sys.modules["torch"]
-    recording.guard_setting(torch.get_default_dtype)
-    if not recording.guard_setting(torch._C._is_any_autocast_enabled):
+    recording.guard_all(torch.get_default_dtype)
+    if not recording.guard_all(torch._C._is_any_autocast_enabled):
         return None
     slots = [x for x in recording.slots.values() if torch.is_tensor(recording.values[x])]
     settings = [recording.guard(slot, _autocast_setting) for slot in slots]

@@ -16,8 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from . import functions
-from .operands import NumberStandIn, Operands, StandIn, find_array
+from . import forms, functions
+from .operands import NumberStandIn, Operands, StandIn, find_array, fixed
 from .rewriting import Hook, Hooks, rewrite
 
 _LEFT_ALONE = {
@@ -40,6 +40,8 @@ def redirect(function: Any) -> Any:
         return functools.partial(_call_with_arrays, function)
     if kind is FunctionType:
         return _rewritten(function)
+    if kind is type(len) and _is_pytorchs(function):
+        return functools.partial(_call_with_real_numbers, function)
     if kind is functools.partial:
         return functools.partial(redirect(function.func), *function.args, **function.keywords)
     if issubclass(kind, type):
@@ -70,6 +72,16 @@ def _call_with_arrays(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if (array := find_array([*args, *kwargs.values()])) is None:
         return function(*args, **kwargs)
     return functions.call(Operands(array._recording), function, function, args, kwargs)
+
+
+def _is_pytorchs(builtin: Any) -> bool:
+    is_method = forms.kind_of(builtin.__self__) == "torch"
+    return is_method or str(builtin.__module__).partition(".")[0] == "torch"
+
+
+def _call_with_real_numbers(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """PyTorch checks the types of a compiled function's arguments before it asks any of them."""
+    return function(*fixed(args), **{key: fixed(x) for key, x in kwargs.items()})
 
 
 def _construct(kind: type, initialise: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -25,6 +25,7 @@ from .recording import Value
 _ALIASES = {"amax": "max", "amin": "min", "around": "round"}
 _LIBRARIES = {**dict.fromkeys(PANDAS, "pandas"), "chunked": "arrow"}
 _DIVISIONS = ("divide", "floor_divide", "remainder", "fmod")
+_SCALING = ("multiply", "divide", "floor_divide")
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 
 # The arguments for which np.ma masks a ufunc's result.
@@ -179,10 +180,10 @@ class Operation:
             arguments = self.cast(forms.as_numpy_dtype(common.dtype)) if common else self.arguments
         else:
             arguments = list(self.arguments)
-        # PyTorch keeps a Python number's digits beside a 16-bit float, as the language does.
-        self.operands.rounds_numbers = not (form.kind == "torch" and is_operator)
         is_ufunc = isinstance(getattr(np, self.name, self.plain), np.ufunc)
-        node, dtype = build(self.operands, *arguments), forms.as_numpy_dtype(form.dtype)
+        dtype = forms.as_numpy_dtype(form.dtype)
+        node = self.scale_tensor(dtype) if form.kind == "torch" and is_operator else None
+        node = node or build(self.operands, *arguments)
         if self.operands.dtype(node) != dtype:
             if form.kind == "torch" and self.operands.dtype(node).kind == "b" and dtype == "u1":
                 node = call("uint8", node)  # A tensor takes NumPy's bools back as bytes.
@@ -211,6 +212,27 @@ class Operation:
             gaps = self.nullable_gaps(node, nodes, is_operator)
         return self.finish(node, form, gaps, self.places(form))
 
+    def scale_tensor(self, dtype: Any) -> Node | None:
+        """PyTorch's product or quotient with a scalar, as it is on the CPU.
+
+        None for any other operation, which first rounds both operands to the result's type.
+        """
+        if self.name not in _SCALING or "float" not in dtype.name:
+            return None
+        operands, name, (x, y) = self.operands, self.name, self.arguments
+        if name == "multiply" and operands.is_number(x):
+            x, y = y, x
+        elif name == "divide" and operands.is_number(x):
+            name, x, y = "multiply", call("reciprocal", operands.call(dtype.name, y)), x
+        elif dtype.itemsize > 2 or not (operands.is_number(y) or operands.rank(y) == 0):
+            return None
+        if operands.dtype(x) != dtype:
+            x = operands.call(dtype.name, x)
+        if operands.is_weak(y):  # Beside a 16-bit float, the language too keeps float32's digits.
+            return operands.call(name, x, y)
+        wide = "float64" if dtype.itemsize == 8 else "float32"
+        return call(dtype.name, call(name, operands.call(wide, x), operands.call(wide, y)))
+
     def check_column_operator(self, nodes: list[Node], form: Form) -> None:
         library, kind = _LIBRARIES.get(form.kind, form.kind), form.dtype.kind
         if kind not in _COLUMN_OPERATORS.get(library, {}).get(self.name, ""):
@@ -227,10 +249,8 @@ class Operation:
         if self.name in _COMPARISONS:  # Polars puts NaN last, and makes it equal to itself.
             has_nan = either(*(call("isnan", node) for node in nodes))
             self.forbid(has_nan and self.where_present(has_nan), "with NaN; make it null first")
-        if self.name in ("floor_divide", "remainder") or (self.name, library) == (
-            "divide",
-            "arrow",
-        ):
+        is_checked_quotient = self.name == "divide" and library == "arrow"
+        if self.name in ("floor_divide", "remainder") or is_checked_quotient:
             self.forbid(self.where_present(call("==", nodes[1], 0)), "with a divisor of 0")
 
     def where_present(self, condition: Node) -> Node:

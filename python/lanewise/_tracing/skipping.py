@@ -106,19 +106,23 @@ class AlongAxes(Operation):
         assert source
         if source.kind == "xarray" and type(axis) is str:
             axis = source.dims.index(axis)
-        if axis is None and (source.rank == 1 or (self.is_pandas and is_method)):
+        if axis is None and (source.rank <= 1 or (self.is_pandas and is_method)):
             axis = 0
         if not form or form.kind != source.kind or type(axis) is not int or "dtype" in bound:
             self.refuse("with these arguments on another library's array; give one axis")
-        dtype, node = forms.as_numpy_dtype(form.dtype), value.node
+        dtype, node, gaps = forms.as_numpy_dtype(form.dtype), value.node, value.gaps
+        if not source.rank:  # It is its own prefix. PyTorch leaves it a scalar; NumPy does not.
+            if form.rank:
+                node, gaps = call("reshape", node, (1,)), gaps and call("reshape", gaps, (1,))
+            return self.finish(call(dtype.name, node), form, gaps, natural(form.rank))
         skips_nan = source.kind in ("series", "frame", "xarray") and not source.holds_gaps
-        skipped = call("isnan", node) if skips_nan and dtype.kind in "fc" else value.gaps
+        skipped = call("isnan", node) if skips_nan and dtype.kind in "fc" else gaps
         if skipped:
             node = call("where", skipped, self.name == "cumprod", node)
         node = call(dtype.name, call(self.name, node, axis=value.places[axis]))
         if skipped and skips_nan and self.is_pandas:
             node = call("where", skipped, np.nan, node)
-        return self.finish(node, form, value.gaps, value.places)
+        return self.finish(node, form, gaps, value.places)
 
     def fold_present(
         self, value: Value, form: Form, fold: Callable[[str, Node], Node]

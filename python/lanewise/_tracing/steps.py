@@ -79,25 +79,15 @@ class Steps:
             slot = self.add_step(itself, slot)
         self._expected[slot] = snapshot
 
-    def guard(self, slot: int, function: Callable[[Any], Any] = itself) -> Any:
-        """Gives the function's value, which the trace now depends on."""
-        if (slot, function) not in self._results:
-            self._results[slot, function] = result = self.add_step(function, slot)
-            self.expect(result, self.values[result])
-        return self.values[self._results[slot, function]]
-
     def guard_all(self, function: Callable[..., Any], *slots: int) -> Any:
-        """The same, for a function of several slots."""
-        result = self.add_step(function, *slots)
-        self.expect(result, self.values[result])
-        return self.values[result]
-
-    def guard_setting(self, function: Callable[[], Any]) -> Any:
-        """The same, for a function of none."""
-        if function not in self._results:
-            self._results[function] = result = self.add_step(function)
+        """Gives the function's value for those slots. The trace now depends on it."""
+        if (function, slots) not in self._results:
+            self._results[function, slots] = result = self.add_step(function, *slots)
             self.expect(result, self.values[result])
-        return self.values[self._results[function]]
+        return self.values[self._results[function, slots]]
+
+    def guard(self, slot: int, function: Callable[[Any], Any] = itself) -> Any:
+        return self.guard_all(function, slot)
 
     def still_hold(self, end: int) -> bool:
         """Whether the guards before that slot would pass, were they taken now."""

@@ -275,6 +275,68 @@ def test_a_fused_function_with_a_captured_parameter():
             layer.bias += 1
 
 
+class Gated(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.tensor(W))
+        self.norm = torch.nn.LayerNorm(4, dtype=torch.float64, bias=False)
+        self.register_buffer("scale", torch.tensor(2.0))
+
+    @lw.fuse
+    def forward(self, x):
+        y = F.silu(x * (1 + self.weight)) * self.norm.weight.exp() / self.scale
+        return y if self.norm.bias is None else y + self.norm.bias
+
+
+def check_module(function, module):
+    (x,) = leaves(X)
+    inputs, results = [x, *module.parameters()], [function(x), Gated.forward.__wrapped__(module, x)]
+    assert_close(*results)
+    assert_close(*(gradients_of(y.sum(), inputs, None) for y in results))
+
+
+@pytest.mark.parametrize("is_bound", [False, True])
+def test_a_fused_method_is_traced_once_for_its_modules_parameters(is_bound, monkeypatch):
+    module = Gated()
+    function = lw.fuse(Gated.forward.__wrapped__.__get__(module)) if is_bound else module
+    check_module(function, module)
+    with monkeypatch.context() as patch:
+        patch.delattr("lanewise._tracing.fused.Run")
+        with torch.no_grad():
+            module.weight += 1
+        module.norm.weight = torch.nn.Parameter(torch.tensor(W))
+        module.scale = torch.tensor(3.0)
+        check_module(function, module)
+    module.norm.bias = torch.nn.Parameter(torch.tensor(W))
+    check_module(function, module)
+    module.norm.weight = module.weight
+    check_module(function, module)
+    module.norm = torch.nn.LayerNorm(4, dtype=torch.float64)
+    check_module(function, module)
+    torch.nn.utils.parametrize.register_parametrization(module, "weight", torch.nn.Tanh())
+    check_module(function, module)
+
+
+def test_a_fused_method_takes_parameters_from_torch_func():
+    module, x = Gated(), torch.tensor(X)
+    gradients = torch.func.grad(lambda own: torch.func.functional_call(module, own, x).sum())(
+        dict(module.named_parameters())
+    )
+    Gated.forward.__wrapped__(module, x).sum().backward()
+    assert_close(gradients, {name: own.grad for name, own in module.named_parameters()})
+
+
+def test_work_on_a_modules_tensors_that_cannot_be_traced_is_left_to_pytorch():
+    @lw.fuse
+    def function(module, x):
+        module.scale.add_(1)
+        return x * module.weight.sort().values * module.scale.item()
+
+    module, x = Gated(), torch.tensor(X)
+    for scale in (3, 4):
+        assert_close(function(module, x), x * module.weight.sort().values * scale)
+
+
 def test_a_fused_function_that_was_first_called_without_gradients():
     (w,) = leaves(W)
     fused = lw.fuse(lambda x: x * w)

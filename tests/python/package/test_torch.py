@@ -380,6 +380,39 @@ def test_a_fused_function_takes_torchs_functions(text, dtype):
         torch.testing.assert_close(fused(x, x.cos()), function(x, x.cos()), rtol=bound, atol=bound)
 
 
+@pytest.mark.parametrize("dim", [0, -1])
+def test_a_fused_function_works_along_the_dimension_of_a_scalar(dim):
+    names = "cumsum cumprod sum prod mean amax argmin any logsumexp softmax log_softmax flip squeeze"
+    for name in names.split():
+        for x in (torch.tensor(1.5), torch.tensor(3, dtype=torch.int8)):
+            function = eval(f"lambda x: x.{name}({dim})")
+            if x.is_floating_point() or name.startswith("cum"):
+                torch.testing.assert_close(lw.fuse(function)(x), function(x))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32, torch.float64])
+def test_a_fused_operator_rounds_a_scalar_as_pytorch_does(dtype):
+    def function(x, s):
+        return x * s, s * x, x / s, s / x, x // s, x + s, s - x, x % s, x < s
+
+    x = (3 * torch.randn(500, generator=torch.Generator().manual_seed(0))).to(dtype)
+    number = 1.2345678
+    scalars = [number, 2051, np.float64(number), torch.tensor(2051)]
+    for s in [*scalars, torch.tensor(number), torch.tensor(number, dtype=torch.float64)]:
+        assert_equal(lw.fuse(function)(x, s), function(x, s))
+    assert_equal(lw.fuse(lambda i: 0.3 / i)(torch.arange(1, 500)), 0.3 / torch.arange(1, 500))
+
+
+def test_a_fused_function_hands_its_numbers_to_torchs_compiled_functions():
+    def function(x, k):
+        bounded = torch.clamp(x, min=k) + WEIGHT.clamp(max=k)
+        return torch.mul(x, k), torch.where(x > 0, x, k), bounded
+
+    fused = lw.fuse(function)
+    for k in (1.5, 0.25, 2):
+        assert_equal(fused(X, k), function(X, k))
+
+
 def test_torchs_functions_have_gradients_when_fused():
     def function(x, w):
         normed = torch.nn.functional.layer_norm(x, [6], w)
