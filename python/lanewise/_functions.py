@@ -42,6 +42,7 @@ class Function(NamedTuple):
 Constants = tuple[tuple[str, object], ...]
 
 _ARRAYS = ("x", "model", "value", "table", "indices", "constant_values")
+"""The parameters of the shape functions that take arrays. The others are settings."""
 
 _OPTIONS = [
     Parameter(name, Parameter.KEYWORD_ONLY, default=default)
@@ -68,8 +69,10 @@ def signature_of(name: str) -> Signature:
 
 
 def literal_exponent(value: Any) -> int | float | None:
-    """The Python number, if as a literal it makes pow a short product. There are only a few hundred
-    such, so each may have a kernel of its own."""
+    """The exponent as a Python number, if pow turns such a literal into a short product; or None.
+
+    There are only a few hundred of those, so each may have a kernel of its own.
+    """
     if hasattr(type(value), "_ask"):  # It stands in for a number while a function is traced.
         return value._ask(literal_exponent)  # type: ignore[no-any-return]
     if isinstance(value, bool | np.generic) or not isinstance(value, int | float):
@@ -241,13 +244,14 @@ def _take_constants(names: list[str], kwargs: dict[str, Any]) -> Constants:
 
 
 def _constant(name: str, value: Any) -> object:
-    if name == "keepdims":
-        return bool(value)
-    if name == "ddof":
-        return float(value)
-    if isinstance(value, tuple):
-        return tuple(map(operator.index, value))
-    return None if value is None else operator.index(value)
+    return bool(value) if name == "keepdims" else float(value) if name == "ddof" else as_axis(value)
+
+
+def as_axis(axis: Any) -> Any:
+    """None, or Python's integers, as a graph takes them."""
+    if isinstance(axis, tuple):
+        return tuple(map(operator.index, axis))
+    return None if axis is None else operator.index(axis)
 
 
 def _dtype_name(dtype: Any) -> str:

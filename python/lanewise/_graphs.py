@@ -1,7 +1,8 @@
 """Helpers for the library's graphs: what a node is computed from, and what becomes of each axis.
 
 Nothing here knows a reduction by name. The library expands each into element-wise calls, folds,
-scans, counts and positions, and only the last four touch axes.
+scans, counts and positions, and only the last four touch axes. A *move* is a view, a join or a
+look-up: a node of the kind "arrangement".
 """
 
 import functools
@@ -14,7 +15,7 @@ import numpy as np
 
 from ._core import Graph, Kernel, Node
 from ._functions import library, signature_of
-from ._programs import Device, Mode
+from ._programs import Device, Mode, compile_graph
 
 T = TypeVar("T")
 
@@ -61,6 +62,19 @@ def sources_of(outputs: Iterable[Node], known: Container[Node]) -> list[Node]:
     return [node for node in found if node in known]
 
 
+def compile_part(
+    outputs: Sequence[Node], known: Container[Node], mode: Mode = "strict", device: Device = "cpu"
+) -> tuple[Kernel, list[Node]]:
+    """A kernel that computes the outputs, and the known nodes that are its inputs."""
+    sources = sources_of(outputs, known)
+    return compile_graph(outputs[0].graph.program(sources, outputs), mode, device), sources
+
+
+def blank_array(dtype: Any, shape: Sequence[int]) -> Any:
+    """Zeros that take no memory, for a kernel that is to infer its outputs' types and shapes."""
+    return np.ndarray(shape, dtype, bytes(dtype.itemsize), 0, (0,) * len(shape))
+
+
 class Outline(NamedTuple):
     """A kernel's graph, expanded for no types in particular."""
 
@@ -101,8 +115,10 @@ def with_operands(node: Node, operands: Sequence[Node]) -> Node:
     """The same call, of other operands."""
     if tuple(operands) == node.operands:
         return node
-    if node.kind in ("tuple", "declared"):  # A reduction's result has its type already.
-        return node.graph.constant(tuple(operands)) if node.kind == "tuple" else operands[0]
+    if node.kind == "tuple":
+        return node.graph.constant(tuple(operands))
+    if node.kind == "declared":  # A reduction's result has its type already.
+        return operands[0]
     if node.symbol or node.name not in library():
         return node.graph.call(node.symbol or node.name, *operands)
     names = signature_of(node.name).parameters
@@ -173,7 +189,8 @@ def follow_axes(
     for node in in_order(outputs, known):
         if node in known:
             continue
-        operands = [axes[x] for x in node.operands[node.name == "reshape_like" :]]
+        shaping = node.operands[1:] if node.name == "reshape_like" else node.operands
+        operands = [axes[x] for x in shaping]
         own = () if node.kind == "count" else broadcast(operands, join)
         if (node.kind, node.name) == ("arrangement", "sum_to"):
             model = enumerate(operands[1], -len(operands[1]))

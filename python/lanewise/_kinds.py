@@ -32,7 +32,9 @@ class TrackedError(ValueError):
     `call_wrapped`."""
 
 
-def numpy_dtype(name: str) -> np.dtype[Any]:
+def numpy_dtype(given: object) -> np.dtype[Any]:
+    """For a type's name, or a dtype of any of these libraries."""
+    name = str(given).removeprefix("torch.")
     if not name.startswith(("bfloat16", "float8")):
         return np.dtype(name)
     try:
@@ -306,7 +308,7 @@ def _example(value: Any) -> Any:
         return value
     if not hasattr(value, "dtype"):
         value = np.asarray(value)
-    one = np.ones((1,) * value.ndim, numpy_dtype(str(value.dtype).removeprefix("torch.")))
+    one = np.ones((1,) * value.ndim, numpy_dtype(value.dtype))
     if not getattr(value, "weak_type", False):
         return one
     return one.item() * (np.nan if one.dtype.kind == "f" else 1)  # 1 / (a - b) is never refused.

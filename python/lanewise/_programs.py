@@ -49,6 +49,7 @@ def compile_graph(program: Node, mode: Mode, device: Device) -> Kernel:
 
 @functools.lru_cache(maxsize=256)
 def _shelf_for(text: str, mode: Mode, device: Device) -> list[Kernel]:
+    """A place for one kernel. The text is only its key: the graph is what is compiled."""
     return []
 
 

@@ -64,14 +64,10 @@ static double nan_to_num(const double *x, lw_dtype dtype) {
     return replace_specials(x[0], 0, format_of(dtype)->largest, format_of(dtype)->largest);
 }
 
-static double round_step(lw_dtype dtype, double x) {
-    return dtype == LW_FLOAT64 ? x : (float)x;
-}
-
 static double is_close(const double *x, lw_dtype dtype) {
-    double relative = round_step(dtype, round_step(dtype, 1e-5) * fabs(x[1]));
-    double allowed = round_step(dtype, round_step(dtype, 1e-8) + relative);
-    return x[0] == x[1] || (isfinite(x[1]) && fabs(round_step(dtype, x[0] - x[1])) <= allowed);
+    double relative = round_wide(dtype, round_wide(dtype, 1e-5) * fabs(x[1]));
+    double allowed = round_wide(dtype, round_wide(dtype, 1e-8) + relative);
+    return x[0] == x[1] || (isfinite(x[1]) && fabs(round_wide(dtype, x[0] - x[1])) <= allowed);
 }
 
 /* ---- Interpolation. A 16-bit type takes float32's steps. ---- */
@@ -82,11 +78,11 @@ typedef struct Line {
 
 static Line line_through(const double *x, lw_dtype dtype) {
     bool is_nearer_start = x[2] < 0.5;
-    Line line = {is_nearer_start ? x[2] : round_step(dtype, x[2] - 1),
-                 round_step(dtype, x[1] - x[0]), is_nearer_start ? x[0] : x[1]};
+    Line line = {is_nearer_start ? x[2] : round_wide(dtype, x[2] - 1),
+                 round_wide(dtype, x[1] - x[0]), is_nearer_start ? x[0] : x[1]};
     if (isinf(line.distance)) {
-        line.share = round_step(dtype, 2 * line.share);
-        line.distance = round_step(dtype, x[1] / 2 - x[0] / 2);
+        line.share = round_wide(dtype, 2 * line.share);
+        line.distance = round_wide(dtype, x[1] / 2 - x[0] / 2);
     }
     return line;
 }
@@ -104,12 +100,12 @@ static double shader_lerp(const double *x, bool flushes) {
 }
 
 static double smoothstep(const double *x, lw_dtype dtype) {
-    double scale = isinf(round_step(dtype, x[1] - x[0])) ? 0.5 : 1;
-    double start = round_step(dtype, x[0] * scale);
-    double span = round_step(dtype, round_step(dtype, x[1] * scale) - start);
-    double t = round_step(dtype, round_step(dtype, round_step(dtype, x[2] * scale) - start) / span);
+    double scale = isinf(round_wide(dtype, x[1] - x[0])) ? 0.5 : 1;
+    double start = round_wide(dtype, x[0] * scale);
+    double span = round_wide(dtype, round_wide(dtype, x[1] * scale) - start);
+    double t = round_wide(dtype, round_wide(dtype, round_wide(dtype, x[2] * scale) - start) / span);
     t = t <= 0 ? 0 : t > 1 ? 1 : t;
-    return round_step(dtype, t * round_step(dtype, t * round_step(dtype, 3 - 2 * t)));
+    return round_wide(dtype, t * round_wide(dtype, t * round_wide(dtype, 3 - 2 * t)));
 }
 
 BLOCK_RULE(mantissa_block, mantissa_of_single(x))

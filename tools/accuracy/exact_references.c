@@ -7,11 +7,6 @@ static double step(lw_dtype dtype, double x) {
     return dtype == LW_FLOAT32 ? (float)x : round_double(dtype, x);
 }
 
-/* Beside a 16-bit float, a weak scalar is a float32. */
-static double weak(lw_dtype dtype, double x) {
-    return dtype == LW_FLOAT64 ? x : (float)x;
-}
-
 /* ---- Arithmetic ---- */
 
 static double same(double x) {
@@ -217,7 +212,7 @@ static double leaky_relu(const double *x, lw_dtype dtype) {
 }
 
 static double default_leaky_relu(const double *x, lw_dtype dtype) {
-    return weak(dtype, leaky_relu((double[]){x[0], weak(dtype, 0.01)}, dtype));
+    return round_wide(dtype, leaky_relu((double[]){x[0], round_wide(dtype, 0.01)}, dtype));
 }
 
 static double thresholded_relu(const double *x, lw_dtype dtype) {
@@ -230,7 +225,7 @@ static double default_thresholded_relu(double x) {
 }
 
 static double hard_sigmoid(const double *x, lw_dtype dtype) {
-    return unit_clip(step(dtype, weak(dtype, x[0] * x[1])) + x[2]);
+    return unit_clip(step(dtype, round_wide(dtype, x[0] * x[1])) + x[2]);
 }
 
 static double shader_hard_sigmoid(const double *x, bool flushes) {
@@ -238,11 +233,11 @@ static double shader_hard_sigmoid(const double *x, bool flushes) {
 }
 
 static double default_hard_sigmoid(const double *x, lw_dtype dtype) {
-    return hard_sigmoid((double[]){x[0], weak(dtype, 0.2), 0.5}, dtype);
+    return hard_sigmoid((double[]){x[0], round_wide(dtype, 0.2), 0.5}, dtype);
 }
 
 static double hard_swish(const double *x, lw_dtype dtype) {
-    double gate = hard_sigmoid((double[]){x[0], weak(dtype, 1.0 / 6), 0.5}, dtype);
+    double gate = hard_sigmoid((double[]){x[0], round_wide(dtype, 1.0 / 6), 0.5}, dtype);
     return x[0] == -INFINITY ? -0.0 : x[0] * step(dtype, gate);
 }
 

@@ -33,12 +33,14 @@ bool parse_bound(const char *text, Bound *bound) {
         bound->size = OF_RANGE;
         return true;
     }
-    for (bound->size = OF_BETA; bound->size != OF_RESULT; bound->size--) {
-        if (strcmp(rest, sizes[bound->size]) == 0) {
+    for (size_t size = 0; size < sizeof sizes / sizeof *sizes; size++) {
+        if (strcmp(rest, sizes[size]) == 0) {
+            bound->size = (Size)size;
             return true;
         }
     }
-    return bound->grows || !*rest;
+    bound->size = OF_RESULT;
+    return bound->grows;
 }
 
 bool is_numeric(Bound bound) {

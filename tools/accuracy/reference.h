@@ -71,6 +71,11 @@ typedef struct Reference {
     void (*block_rule)(const float *restrict x, float *restrict y);
 } Reference;
 
+/* A 16-bit float has float32's weak scalars, and takes float32's steps inside a function. */
+static inline double round_wide(lw_dtype dtype, double x) {
+    return dtype == LW_FLOAT64 ? x : (float)x;
+}
+
 /* A call through a pointer for each of four billion inputs would take most of the sweep's time. */
 #define BLOCK_RULE(name, value)                                                                    \
     static void name(const float *restrict inputs, float *restrict y) {                            \

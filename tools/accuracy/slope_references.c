@@ -118,8 +118,7 @@ const Reference slope_references[] = {
      .slope = "n = round(x); z = (pi * x)^2; abs(x) < 2^-8 ? -pi^2 * x / 3 * (1 - z / 10 * (1 - "
               "z / 28 * (1 - z / 54))) : ((1 - 4 * abs(n / 2 - round(n / 2))) * "
               "cos(pi * (x - n)) - sinc(x)) / x"},
-    /* A difference quotient of the fourth order, whose step is far inside the distance to a pole.
-     */
+    /* A fourth-order difference quotient, whose step is far less than the distance to a pole. */
     {"trigamma", "x", CANCELS,
      .slope = "h = (x > 0 ? x : abs(x - round(x))) / 2^18; (8 * (trigamma(x + h) - "
               "trigamma(x - h)) - trigamma(x + 2 * h) + trigamma(x - 2 * h)) / (12 * h)"},

@@ -42,7 +42,7 @@ def _carriers(node: Node) -> Sequence[Node]:
         return ()
     if function and function.parameters == "x, model":
         return node.operands[:1]
-    return node.operands[node.name == "where" :]
+    return node.operands[1:] if node.name == "where" else node.operands
 
 
 @functools.lru_cache(maxsize=512)
@@ -87,7 +87,7 @@ def _present(values: Sequence[Any]) -> Flags:
 
 
 def _spreader(flags: Flags) -> Callable[[Any], Any]:
-    """From None and then a value for each flag that is set, to a value or None for each flag."""
+    """For the flags (True, False, True), a function that turns (None, a, b) into (a, None, b)."""
     places = [n * flag for n, flag in zip(itertools.accumulate(flags), flags, strict=True)]
     return operator.itemgetter(*places)
 

@@ -8,7 +8,7 @@ values.
 A result is laid out like the first input of its shape. Compilers rely on that.
 """
 
-import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from .._core import Kernel, Node
-from .._graphs import follow_axes, in_order, outline_of
+from .._graphs import blank_array, follow_axes, in_order, outline_of
 from .._kinds import numpy_dtype
 
 Shape = tuple[Any, ...]
@@ -34,9 +34,8 @@ def infer(kernel: Kernel, inputs: Sequence[Any]) -> list[tuple[Any, Shape]]:
     symbols = [n for n in (*inputs, *sum(shapes, ())) if isinstance(n, torch.SymInt)]
     if symbols:
         followed = _follow(kernel, shapes)
-        if [y and tuple(map(present_value, y)) for y in followed] == [
-            shape for _, shape in outputs
-        ]:
+        present = [y and tuple(map(present_value, y)) for y in followed]
+        if present == [shape for _, shape in outputs]:
             return [(dtype, y or ()) for (dtype, _), y in zip(outputs, followed, strict=True)]
         for symbol in symbols:
             int(symbol)  # The tracer now guards its value.
@@ -55,8 +54,7 @@ def present_value(number: Any) -> Any:
 def _example(value: Any) -> Any:
     if not isinstance(value, torch.Tensor):
         return present_value(value)
-    zero = np.zeros((), numpy_dtype(str(value.dtype).removeprefix("torch.")))
-    return np.broadcast_to(zero, tuple(map(present_value, value.shape)))
+    return blank_array(numpy_dtype(value.dtype), tuple(map(present_value, value.shape)))
 
 
 # ---- Sizes that are symbols ----
@@ -82,7 +80,7 @@ def _follow(kernel: Kernel, inputs: list[Shape]) -> list[Shape | None]:
             known = {x: shapes.get(x, ()) for x in (*operands, *node.operands)}
             if node.kind == "fold" and node.operands[0].kind == "tuple":
                 known[node.operands[0]] = _broadcast(*(known[x] for x in operands))
-            shapes[node] = follow_axes([node], known, _join, lambda _: 1, _product)[node]
+            shapes[node] = follow_axes([node], known, _join, lambda _: 1, math.prod)[node]
     return [shapes.get(y) for y in outline.outputs]
 
 
@@ -94,12 +92,8 @@ def _join(a: Any, b: Any) -> Any:
     return _broadcast((a,), (b,))[0]
 
 
-def _product(lengths: Shape) -> Any:
-    return functools.reduce(lambda a, b: a * b, lengths, 1)
-
-
 def _move(node: Node, shapes: dict[Node, Shape]) -> Shape | None:
-    name = node.name.partition("@")[0]  # A private function's has the release after it.
+    name = node.name.partition("@")[0]  # A private function's name ends in @ and a release.
     if name in _MODELS:
         return shapes.get(node.operands[_MODELS[name]])
 

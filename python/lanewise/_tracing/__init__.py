@@ -13,26 +13,30 @@ about it, so this trace serves any dtype and shape.
 
 The result must be the plain function's, or a refusal. In the order in which to read them:
 
+The trace
     fused.py        the decorator, and its traces
     running.py      one run on stand-ins
     steps.py        steps and guards
     recording.py    nodes, their types and shapes, and writes to the arguments
-    tracers.py      the stand-ins: Python's operators and NumPy's protocols
-    operands.py     what a stand-in holds; one operation's operands, as nodes
-    functions.py    applies NumPy's functions, and lists the tables of what they mean
-    indexing.py     subscripts, masks and assignment
     finishing.py    the kernels that a call runs, and its result
-    forms.py        pandas, xarray, masked, Dask, PyTorch and JAX arrays: their types and labels
-    rules.py        the same: their gaps, and other rules that depend on values
-    pytorch.py      PyTorch's functions and methods
+The stand-ins
+    tracers.py      how they answer Python's operators and NumPy's protocols
+    operands.py     what one holds; an operation's operands, as nodes
+    functions.py    applies NumPy's functions, and lists the five files that say what they mean
+    indexing.py     subscripts, masks and assignment
     gradients.py    grad and derivative
-    skipping.py     the same: their reductions
-    captures.py     what a function reads besides its arguments, and whether that has changed
+Other libraries' arrays: pandas, xarray, masked, Arrow, Dask, PyTorch and JAX
+    forms.py        their types and labels
+    rules.py        their missing values, called gaps, and other rules that depend on values
+    skipping.py     their reductions and scans
+    pytorch.py      PyTorch's functions and methods
+What a function does that no stand-in sees
+    captures.py     what it reads besides its arguments, and whether that has changed
     containers.py   arrays in a dict or an object that is an argument
-    redirection.py  np.asarray, and other things that never ask a stand-in
-    rewriting.py    the copies of a function's code that let it do so
+    redirection.py  np.asarray, and other calls that never ask a stand-in
+    rewriting.py    the copies of its code in which those calls are redirected
     identity.py     id(x) and `a is b`, which no stand-in can answer
-    bytecode.py     what these need to know of a function's code
+    bytecode.py     what these need to know of its code
 """
 
 from .fused import fuse

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from .._core import Node
+from .._functions import as_axis
 from .._graphs import call
 from .indexing import view_of
 from .operands import ArrayStandIn, Operands, View, fixed
 from .operations import astype
-from .reductions import as_axis
 
 
 def _integers(values: Any) -> tuple[int, ...]:
@@ -121,9 +121,8 @@ def _pad(
     *,
     constant_values: Any = 0,
 ) -> Node:
-    if mode not in ("constant", "edge", "wrap", "reflect", "symmetric") or operands.rank(
-        constant_values
-    ):
+    is_known = mode in ("constant", "edge", "wrap", "reflect", "symmetric")
+    if not is_known or operands.rank(constant_values):
         operands.recording.refuse(
             f"pad cannot be traced in the mode {mode!r}, or with several values"
         )

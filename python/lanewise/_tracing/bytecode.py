@@ -19,12 +19,15 @@ _WRITERS = {"out", "fill", "sort", "put", "putmask", "place", "copyto", "shuffle
 
 
 class Site(NamedTuple):
+    """Something on a line that identity.py must check before the line runs."""
+
     question: str
+    """One of "is", "call" and "write"."""
     names: tuple[Name, ...]
 
 
 Lines = dict[CodeType, set[int]]
-"""Those that have run, of each code."""
+"""The lines of each code object that have run."""
 
 
 class Item(NamedTuple):
@@ -104,7 +107,7 @@ def _loaded_by(step: dis.Instruction) -> tuple[str, ...]:
     if not step.opname.startswith((*_VARIABLES, "STORE_FAST_LOAD_FAST")):
         return ()
     names = step.argval if type(step.argval) is tuple else (step.argval,)
-    return names[step.opname.startswith("STORE") :]
+    return names[1:] if step.opname.startswith("STORE") else names
 
 
 def _is_key(step: dis.Instruction) -> bool:

@@ -84,17 +84,17 @@ class _UnstableError(Exception):
 class Captures:
     def __init__(self, steps: Steps) -> None:
         self.lines: Lines | None = None
-        """Those that are expected to run, if not all."""
+        """The lines that are expected to run, or None for all."""
         self.is_known = True
         """Whether guards cover all that was looked at."""
         self.arrays: list[int] = []
-        """The slots of those that are constants."""
+        """The slots of the arrays that are constants."""
         self.has_copies = False
         """Whether guards compare those with copies."""
         self.inputs: list[int] = []
-        """The slots of those that get stand-ins."""
+        """The slots of the arrays that get stand-ins."""
         self.sources: dict[int, tuple[int, str | Item]] = {}
-        """From which slot each was read, and by which key."""
+        """For each slot that was read from another: that one, and the key."""
         self.owner: int | None = None
         """The slot of `self`, if the function is a bound method."""
         self.functions: set[FunctionType] = set()

@@ -13,12 +13,10 @@ import numpy as np
 
 from .operands import Operands, find_array
 
-_IN_NUMPY = """allclose append array_equal array_split atleast_1d atleast_2d atleast_3d
-    average column_stack
-    cumulative_prod cumulative_sum
-    diff dsplit dstack fix flip fliplr flipud gradient hsplit hstack isclose iscomplex
-    isneginf isposinf isreal matrix_transpose moveaxis outer polyval ptp rot90 sinc split
-    tile trapezoid vsplit vstack"""
+_IN_NUMPY = """allclose append array_equal array_split atleast_1d atleast_2d atleast_3d average
+    column_stack cumulative_prod cumulative_sum diff dsplit dstack fix flip fliplr flipud gradient
+    hsplit hstack isclose iscomplex isneginf isposinf isreal matrix_transpose moveaxis outer polyval
+    ptp rot90 sinc split tile trapezoid vsplit vstack"""
 IN_NUMPY = {getattr(np, name) for name in _IN_NUMPY.split()}
 
 _MAX_TERMS = 16

@@ -100,7 +100,7 @@ def has_own_arithmetic(value: object) -> bool:
 def as_numpy_dtype(dtype: Any) -> Any:
     """pandas' nullable types and PyTorch's are not NumPy's."""
     if is_instance(dtype, "torch", "dtype"):
-        return numpy_dtype(str(dtype).removeprefix("torch."))
+        return numpy_dtype(dtype)
     return np.dtype(dtype.numpy_dtype if hasattr(dtype, "numpy_dtype") else dtype)
 
 

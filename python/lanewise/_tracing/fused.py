@@ -62,7 +62,7 @@ class Fused(Dispatcher):
             self.__code__ = code  # torch.export reads that of a module's forward method.
         self._definition = [(code.co_filename, code.co_firstlineno)] if code else []
         # For messages. inspect.signature would take longer.
-        first = inspect.ismethod(function)
+        first = 1 if inspect.ismethod(function) else 0
         self._names = list(code.co_varnames[first : code.co_argcount]) if code else []
         self._states: list[tuple[str, Steps, Captures]] = []
         self._has_effects = False
@@ -133,7 +133,7 @@ class Fused(Dispatcher):
         """The arrays that the arguments hold are inputs or, if that fails, constants."""
         is_first = key not in self._traces and not self._wasted
         failures: dict[tuple[int, ...], Exception] = {}
-        for least_size in [*[_SHORT + 1] * is_first, 0, math.inf]:
+        for least_size in (_SHORT + 1, 0, math.inf) if is_first else (0, math.inf):
             run = Run(self._function, arguments, keywords, self._names, (self._mode, self._device))
             inputs = run.prepare(self._lines, least_size)
             if inputs in failures:

@@ -24,9 +24,16 @@ Builder = Callable[..., Node]
 # ---- ufuncs ----
 
 
-_ARITHMETIC = {
-    *("add", "subtract", "multiply", "divide", "floor_divide", "remainder", "fmod", "power")
-}
+_ARITHMETIC = (
+    "add",
+    "subtract",
+    "multiply",
+    "divide",
+    "floor_divide",
+    "remainder",
+    "fmod",
+    "power",
+)
 
 
 def _is_short(value: Any) -> bool:
@@ -37,12 +44,13 @@ def _is_short(value: Any) -> bool:
 def _rounded(operands: Operands, name: str, values: tuple[object, ...]) -> list[Node]:
     """NumPy rounds a Python number to a 16-bit float's type, and our arithmetic does not.
 
-    `where` does, and is folded away. Asking for the type would make each call check it.
+    So the number goes through `where(True, number, other)`, which gives it the other's type and is
+    then folded away. A cast would need that type, and asking for it would make each call check it.
     """
     nodes = list(map(operands.node, values))
     if name not in _ARITHMETIC:
         return nodes
-    own = int(not operands.is_weak(values[0]))
+    own = 0 if operands.is_weak(values[0]) else 1
     if operands.is_weak(values[own]) and not _is_short(values[own]):
         graph, number = operands.recording.graph, nodes[own]
         if name == "divide":  # A divisor need not fit an integer array's type.
@@ -87,6 +95,7 @@ def _power_operator(operands: Operands, base: Any, exponent: object) -> Node:
 _MAY_GIVE_BOOLS = (
     *("real", "any", "all", "less", "greater", "equal", "not_", "is", "logical", "bitwise", "bool"),
 )
+"""How the names of such functions start."""
 
 
 def _is_two(value: object) -> bool:

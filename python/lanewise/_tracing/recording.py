@@ -17,12 +17,11 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from .. import _graphs
 from .._arrays import refuse_own_arithmetic
 from .._core import Graph, Node, dtype_names
-from .._graphs import call, in_order
+from .._graphs import blank_array, call, compile_part, in_order, new_input
 from .._kinds import TORCH, numpy_dtype
-from .._programs import Device, Mode, compile_graph
+from .._programs import Device, Mode
 from .._wrapped import ArrowColumn, is_instance
 from . import forms
 from .captures import Captures
@@ -41,7 +40,7 @@ _MAX_SCALAR_INPUTS = 64
 
 
 class Value(NamedTuple):
-    """What a stand-in for an array holds. One that is NumPy's through and through has no form."""
+    """What a stand-in for an array holds. A plain NumPy array has no form."""
 
     node: Node
     form: Form | None = None
@@ -134,10 +133,6 @@ def _fixed_shape_of(tensor: Any) -> tuple[int, ...]:
     return tuple(map(int, tensor.shape))
 
 
-def _blank(dtype: Any, shape: tuple[int, ...]) -> Any:
-    return np.ndarray(shape, dtype, bytes(32), 0, (0,) * len(shape))
-
-
 def _lines_being_traced() -> list[tuple[str, int]]:
     """The fused function's, and the last of what it calls, outside Lanewise and NumPy."""
     lines = []
@@ -164,7 +159,7 @@ class Recording(Steps):
         """The function's first line, once it has returned."""
         self.array_class = array_class
         self.slots: dict[Node, int] = {}
-        """Of the graph's inputs."""
+        """The slot of each of the graph's inputs."""
         self.computed: list[weakref.ref[Any]] = []
         self.times_made: Counter[Node] = Counter()
         """How many operations have had each node as their result."""
@@ -174,12 +169,12 @@ class Recording(Steps):
         """Whether it has worked on a tensor after turning gradients off."""
         self._had_gradients = _is_grad_enabled()
         self.kept: dict[Node, Node] = {}
-        """Those of all the writes."""
+        """The node that each write's kept inputs stand for."""
         self._branches: dict[Node, bool] = {}
         self._is_weak: dict[Node, bool] = {}
         self._blanks: dict[Node, Any] = {}
         self._asked: set[Node] = set()
-        """Those whose shapes are guarded."""
+        """The nodes whose shapes are guarded."""
         self._shapers: dict[Node, frozenset[Node]] = {}
         self._captured: dict[object, Node] = {}
         self._scalars: dict[int, Node] = {}
@@ -197,7 +192,7 @@ class Recording(Steps):
             self._place(own)
 
     def refuse(self, message: str) -> NoReturn:
-        """The function cannot get round this by catching it: it would not have had it to catch."""
+        """It stands even if the function catches it, since the plain function raises nothing."""
         self.refusal = TypeError(message + self._place_of_call())
         raise self.refusal
 
@@ -224,7 +219,7 @@ class Recording(Steps):
         self.forbidden[message] = call("or", earlier, found) if earlier else found
 
     def take_inputs(self, trace: Trace) -> list[Any]:
-        """It lets go of the arrays: it is part of a cycle, and lasts until the next collection."""
+        """Also drops the arrays, which a cycle would keep alive until the next collection."""
         inputs = [self.values[slot] for slot in trace.input_slots]
         self.values[:] = [x if is_number(x) else None for x in self.values]
         self._before_writes = None
@@ -259,7 +254,7 @@ class Recording(Steps):
 
     def add_input(self, slot: int, name: str) -> Node:
         """Messages use the name."""
-        node = _graphs.new_input(self.graph, name if name.isprintable() else "input", self.slots)
+        node = new_input(self.graph, name if name.isprintable() else "input", self.slots)
         self.slots[node] = slot
         self._is_weak[node] = type(self.values[slot]) in PYTHON_NUMBERS
         return node
@@ -288,7 +283,7 @@ class Recording(Steps):
         return known[node]
 
     def strong(self, node: Node) -> Node:
-        """With the type that it would have as an output."""
+        """The same value, no longer weak: it has the type that it would have as an output."""
         return call("where", True, node, np.False_) if self.is_weak(node) else node
 
     def add_array(self, slot: int, name: str, is_captured: bool = False) -> Value:
@@ -318,7 +313,7 @@ class Recording(Steps):
             self.labelled[slot] = form
             node = add_part(name, functools.partial(forms.data_of, form, places))
         shape = tuple(map(_present_length, self.values[self.slots[node]].shape))
-        self._blanks[node] = _blank(forms.as_numpy_dtype(form.dtype), shape)
+        self._blanks[node] = blank_array(forms.as_numpy_dtype(form.dtype), shape)
         if form.kind == "jax" and form.detail:  # Its twin has settled what its weak type means.
             node = call(form.dtype.name, node)
         if not form.may_have_gaps:
@@ -361,7 +356,7 @@ class Recording(Steps):
             self._before_writes = [(x, _snapshot(x)) for x in arrays if not _is_traced_tensor(x)]
 
     def check_aliases(self) -> None:
-        """For the arrays that the function is known to have."""
+        """Expects a write if a constant array may share its memory with an argument."""
         for captured in map(self.values.__getitem__, self.captures.arrays):
             for x in self._array_arguments():
                 if type(x) is not np.ndarray or np.may_share_memory(x, captured):
@@ -379,7 +374,7 @@ class Recording(Steps):
         return all(_is_unchanged(*pair) for pair in self._before_writes or ())
 
     def write(self, slot: int, node: Node) -> None:
-        """Whatever has been computed so far must not see this, and so will be computed first."""
+        """Ends a kernel. Live results must not see the change, so that kernel keeps them."""
         if self.labelled or self.has_tensors:
             self.refuse("changing an argument cannot be traced beside another library's array")
         kept: dict[Node, Node] = {}
@@ -403,8 +398,7 @@ class Recording(Steps):
         if node not in self._branches:
             if self.writes or self.forbidden or len(self._branches) == _MAX_BRANCHES:
                 self.refuse("this branch on an array cannot be traced; choose with np.where")
-            inputs = _graphs.sources_of([node], self.slots)
-            kernel = compile_graph(self.graph.program(inputs, [node]), *self.options)
+            kernel, inputs = compile_part([node], self.slots, *self.options)
             slot = self.add_step(kernel, *[self.slots[x] for x in inputs])
             self._branches[node] = self.guard(slot, bool)
         return self._branches[node]
@@ -441,10 +435,9 @@ class Recording(Steps):
         return not (node.is_constant or node.kind == "tuple" or self.is_weak(node))
 
     def _infer(self, nodes: list[Node]) -> list[Any]:
-        sources = _graphs.sources_of(nodes, self._blanks)
-        kernel = compile_graph(self.graph.program(sources, nodes), "strict", "cpu")
+        kernel, sources = compile_part(nodes, self._blanks)
         layouts = kernel._infer(*[self._blanks[source] for source in sources])
-        return [_blank(numpy_dtype(name), shape) for name, shape in layouts]
+        return [blank_array(numpy_dtype(name), shape) for name, shape in layouts]
 
     def _blank_of(self, slot: int) -> Any:
         value = self.values[slot]
@@ -454,7 +447,9 @@ class Recording(Steps):
         if not hasattr(value, "dtype"):
             slot = self.add_step(np.asarray, slot)
         self.guard(slot, _rank_of)
-        return _blank(forms.as_numpy_dtype(self.guard(slot, _dtype_of)), self.values[slot].shape)
+        return blank_array(
+            forms.as_numpy_dtype(self.guard(slot, _dtype_of)), self.values[slot].shape
+        )
 
     def shape(self, node: Node) -> tuple[int, ...]:
         """The trace now depends on it."""

@@ -1,22 +1,15 @@
 """What NumPy's and SciPy's functions along axes mean. operations.py says what a builder is."""
 
-import operator
 from typing import Any
 
 import numpy as np
 
 from .._core import Node
+from .._functions import as_axis
 from .._graphs import call
 from .._wrapped.masked import neutral
 from .operands import ArrayStandIn, Operands, fixed
 from .operations import Builder, astype
-
-
-def as_axis(axis: Any) -> Any:
-    if isinstance(axis, tuple):
-        return tuple(map(operator.index, axis))
-    return None if axis is None else operator.index(axis)
-
 
 _COMBINED_BY = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 """How `initial` joins the result."""

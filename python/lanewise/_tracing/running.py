@@ -103,7 +103,7 @@ class Run:
                 self._given[slot] = new
 
     def all_lines(self) -> Lines:
-        """Those that have run, now or before."""
+        """The lines that have run, in this trace or an earlier one."""
         seen = self.recording.captures.lines or {}
         return seen | {code: own | seen.get(code, own) for code, own in self._lines.items()}
 

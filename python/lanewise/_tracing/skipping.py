@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from .._core import Node
+from .._functions import as_axis
 from .._graphs import call
 from .._wrapped import masked
 from . import forms, reductions
@@ -54,7 +55,7 @@ class AlongAxes(Operation):
         if self.ddof is not None and (self.is_tensor or (self.is_lazy and source.holds_gaps)):
             self.refuse("on a tensor or on lazy gaps; use Lanewise's function")
         if form is None:
-            axis = reductions.as_axis(axis)
+            axis = as_axis(axis)
             return self.like_tensor(call(self.name, value.node, axis=axis, keepdims=keepdims))
         if source.kind == "xarray" and not keepdims:
             axis = tuple(i for i, dim in enumerate(source.dims) if dim not in form.dims)
@@ -63,7 +64,7 @@ class AlongAxes(Operation):
             axis = tuple(source.dims.index(x) if type(x) is str else x for x in named) or axis
         elif source.kind == "frame" and form.rank == 1:
             axis = int(axis in (1, -1, "columns"))
-        axis = reductions.as_axis(axis)
+        axis = as_axis(axis)
         places = value.places
         if axis is not None and source.rank:
             places = tuple(places[i] for i in normalize_axis_tuple(axis, source.rank))
@@ -74,7 +75,8 @@ class AlongAxes(Operation):
         if len(left) != form.rank or (self.is_lazy and not source.rank and axis):
             self.refuse("with this axis; give the axes by number")
         if source.kind == "xarray" and left:
-            keepdims = keepdims or min(left) < max(places, default=-99)
+            # An axis that is left must keep its place, which is counted from the end.
+            keepdims = keepdims or any(min(left) < place for place in places)
         else:
             left = natural(form.rank)
         axes: Any = places[0] if len(places) == 1 else tuple(sorted(places))

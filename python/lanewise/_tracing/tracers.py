@@ -58,7 +58,8 @@ class Tracer(StandIn):
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """isinstance sees the real class. PyTorch's C++ must not: it would crash."""
+        """The function's isinstance sees the real class. Lanewise's sees the stand-in's, and so
+        does PyTorch's C++, which would crash on a false tensor."""
         caller = sys._getframe(1)
         if caller.f_globals.get("__name__", "").startswith("lanewise."):
             return type(self)
@@ -148,12 +149,10 @@ class Array(Tracer, ArrayStandIn):
 
     def _set(self, name: str, value: object) -> None:
         form = self._value.form
-        if not (
-            name == "name" and self._is_writable and form and form.kind in ("series", "xarray")
-        ):
-            super()._set(name, value)
-        elif form:
+        if name == "name" and self._is_writable and form and form.kind in ("series", "xarray"):
             self._held = self._held._replace(form=form._replace(name=fixed(value)))
+        else:
+            super()._set(name, value)
 
     @property
     def dtype(self) -> Any:
@@ -439,7 +438,7 @@ _UNTRACEABLE = {
     **dict.fromkeys(_CONVERSIONS, "making a Python number of an array, as the math module does,"),
 }
 
-# With the public attributes. hasattr is not asked about the operators, which are to be quick.
+# These and the public attributes are _Optional. The operators are not, since that would slow them.
 _PROTOCOLS = "len iter getitem setitem array_ufunc array_function array_namespace torch_function"
 _OPTIONAL = {f"__{name}__" for name in [*_PROTOCOLS.split(), *_UNTRACEABLE]}
 

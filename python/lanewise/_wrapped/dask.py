@@ -12,7 +12,7 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 import dask.array as da
@@ -41,7 +41,7 @@ def call(kernel: Kernel, inputs: list[Any], outs: list[Any]) -> list[Any]:
     outline = _graphs.outline_of(kernel)
     if outline.along_axes and (lazy := [i for i, x in enumerate(examples) if np.ma.isMA(x)]):
         return _call_with_masks(kernel, inputs, lazy)
-    # What it refuses, it refuses now and in its own words.
+    # Bad types and shapes are refused now, by the kernel, and not later in a task.
     if not (moves := outline.moves):
         kernel(*examples)
     elif any(is_instance(x, "cupy", "ndarray") for x in examples):
@@ -180,12 +180,13 @@ class _Plan:
     def add_halo_pass(self, outputs: Sequence[Node]) -> list[Any]:
         results = {x: self.values[x] for x in outputs if isinstance(self.values.get(x), da.Array)}
         if rest := [x for x in outputs if x not in results]:
-            sources = _graphs.sources_of(rest, self.values)
-            program = rest[0].graph.program(sources, rest)
-            kernel = compile_graph(program, self.kernel.mode, self.kernel.device)
+            kernel, sources = self.compile(rest, self.values)
             arrays = halos.compute(kernel, [self.values[source] for source in sources])
             results.update(zip(rest, arrays, strict=True))
         return [results[output] for output in outputs]
+
+    def compile(self, outputs: list[Node], known: Container[Node]) -> tuple[Kernel, list[Node]]:
+        return _graphs.compile_part(outputs, known, self.kernel.mode, self.kernel.device)
 
     def chunks_under(self, nodes: Iterable[Node]) -> dict[int, Chunks | None]:
         return _common_chunks(self.values[x] for x in _graphs.sources_of(nodes, self.values))
@@ -231,8 +232,7 @@ class _Plan:
             elements, axis = elements.reshape(-1), 0
         else:
             axis = self.axes_of(step)[0] % elements.ndim
-        program = step.graph.program([operand], [step.graph.call(step.name, operand, axis, *rest)])
-        kernel = compile_graph(program, self.kernel.mode, self.kernel.device)
+        kernel, _ = self.compile([step.graph.call(step.name, operand, axis, *rest)], [operand])
         return _scan_blocks(kernel, elements, axis)
 
     def fold(self, step: Node) -> Any:
@@ -261,9 +261,7 @@ class _Plan:
 
     def add_pass(self, outputs: list[Node], split_axes: Iterable[int] = ()) -> list[Any]:
         """Along `split_axes`, each chunk gives one element of its own."""
-        sources = _graphs.sources_of(outputs, self.values)
-        program = outputs[0].graph.program(sources, outputs)
-        kernel = compile_graph(program, self.kernel.mode, self.kernel.device)
+        kernel, sources = self.compile(outputs, self.values)
         common = self.chunks_under(outputs)
         operands = [_conform(self.values[source], common) for source in sources]
         shape = self.shape_of(outputs[0])
@@ -281,17 +279,13 @@ def _conform(value: Any, common: dict[int, Chunks | None]) -> Any:
 
 
 def _map_blocks(kernel: Kernel, operands: list[Any], chunks: list[Any]) -> list[Any]:
-    examples = kernel(*map(_example, operands))
-    is_tuple = isinstance(examples, tuple)
-    examples = examples if is_tuple else (examples,)
+    examples = _graphs.as_tuple(kernel(*map(_example, operands)))
     if not any(map(_is_array, operands)):
         return [da.from_array(np.asarray(example)) for example in examples]
     metas = [meta_from_array(np.asanyarray(x) if np.isscalar(x) else x) for x in examples]
     name = f"lanewise-{tokenize(kernel.source, kernel.mode, kernel.device, operands)}"
     blocks = da.map_blocks(kernel, *operands, chunks=tuple(chunks), meta=metas[0], name=name)
-    if not is_tuple:
-        return [blocks]
-    return [blocks.map_blocks(operator.getitem, i, meta=meta) for i, meta in enumerate(metas)]
+    return halos.separate(blocks, metas)
 
 
 def _scan_blocks(kernel: Kernel, elements: Any, axis: int) -> Any:

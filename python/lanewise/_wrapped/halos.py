@@ -21,6 +21,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.utils import format_bytes, parse_bytes
 
 from .._core import Kernel, find_boxes, run_boxes
+from .._graphs import blank_array
 from .._kinds import Shape, numpy_dtype
 
 Box = tuple[int, Shape, Shape]
@@ -36,7 +37,7 @@ _WORTHWHILE = 0.75
 
 
 def describe(value: Any) -> Any:
-    """As the library takes an input whose elements it does not have."""
+    """An input as find_boxes takes it: a scalar's value, or else a type and a shape."""
     is_at_hand = np.ndim(value) == 0 and not isinstance(value, da.Array)
     return value if is_at_hand else (value.dtype.name, value.shape)
 
@@ -45,7 +46,7 @@ def blank(value: Any) -> Any:
     """A Dask array's type and shape, in a NumPy array that takes no memory."""
     if not isinstance(value, da.Array):
         return value
-    return np.broadcast_to(np.zeros((), value.dtype.newbyteorder("=")), value.shape)
+    return blank_array(value.dtype.newbyteorder("="), value.shape)
 
 
 def compute(kernel: Kernel, inputs: list[Any]) -> list[Any]:
@@ -163,10 +164,14 @@ class _Pass:
         graph = HighLevelGraph.from_collections(name, tasks, [*self.arrays.values()])
         chunks = tuple(tuple(length for _, length in spans) for spans in grid)
         metas = [np.empty((0,) * len(grid), dtype) for dtype in self.dtypes.values()]
-        blocks = da.Array(graph, name, chunks, meta=metas[0])
-        if len(metas) == 1:
-            return [blocks]
-        return [blocks.map_blocks(operator.getitem, i, meta=meta) for i, meta in enumerate(metas)]
+        return separate(da.Array(graph, name, chunks, meta=metas[0]), metas)
+
+
+def separate(blocks: Any, metas: list[Any]) -> list[Any]:
+    """An array for each output, from one whose blocks are a kernel's results."""
+    if len(metas) == 1:
+        return [blocks]
+    return [blocks.map_blocks(operator.getitem, i, meta=meta) for i, meta in enumerate(metas)]
 
 
 def _with_span(box: tuple[Span, ...], axis: int, span: Span) -> tuple[Span, ...]:

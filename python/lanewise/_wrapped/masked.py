@@ -238,8 +238,7 @@ class Masks:
         return result, (call("<=", call("count_nonzero", present, **along), ddof),)
 
     def layout_of(self, node: Node) -> tuple[str, tuple[int, ...]]:
-        sources = _graphs.sources_of([node], self.values)
-        kernel = compile_graph(self.graph.program(sources, [node]), "strict", "cpu")
+        kernel, sources = _graphs.compile_part([node], self.values)
         return kernel._infer(*[self.values[source] for source in sources])[0]
 
     def dtype_of(self, node: Node) -> np.dtype[Any]:

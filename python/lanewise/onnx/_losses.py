@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ._operators import Node, operator
-from ._reductions import REDUCTIONS, log_softmax_of
+from ._reductions import REDUCTIONS, reduce
 from ._tensors import Arrangement, Array, Tensor, call, cast, constant, reshape, where, widen
 
 
@@ -48,8 +48,18 @@ def _loss(node: Node, log_probability: Callable[[Tensor], Tensor]) -> Tensor:
 operator("NegativeLogLikelihoodLoss")(lambda node: _loss(node, lambda picked: picked))
 
 
+def _log_softmax_of(x: Tensor) -> Callable[[Tensor], Tensor]:
+    """For any elements of x's rows, so that a loss need not store the whole log-softmax. The
+    maximum's own 1 stays out of the sum, where it would swamp a small remainder."""
+    peak = REDUCTIONS["ReduceMax"](x, (1,), True)
+    is_peak = call("==", d := x - peak, 0)
+    ties = reduce("sum", cast(is_peak, x.dtype), (1,)) - 1
+    rest = reduce("sum", where(is_peak, 0, call("exp", d)), (1,))
+    return lambda elements: elements - peak - call("log1p", ties + rest)
+
+
 @operator("SoftmaxCrossEntropyLoss")
 def _softmax_cross_entropy_loss(node: Node) -> list[Tensor]:
     x = widen(node.inputs[0])
-    log_probability = log_softmax_of(x, (1,))
+    log_probability = _log_softmax_of(x)
     return [_loss(node, log_probability), cast(log_probability(x), node.inputs[0].dtype)]

@@ -36,11 +36,11 @@ def _reduced_shape(x: Tensor, axes: Shape, keepdims: bool) -> Shape:
     return tuple(1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i not in axes)
 
 
-def _reduce(
+def reduce(
     function: str, x: Tensor, axes: Shape, keepdims: bool = True, dtype: DTypeLike | None = None
 ) -> Tensor:
     if not axes:
-        return _reduce(function, reshape(x, (*x.shape, 1)), (x.rank,), False, dtype)
+        return reduce(function, reshape(x, (*x.shape, 1)), (x.rank,), False, dtype)
     axis, shape = axes[0] if len(axes) == 1 else axes, _reduced_shape(x, axes, keepdims)
     return call(function, x, dtype=dtype, shape=shape, axis=axis, keepdims=keepdims)
 
@@ -53,7 +53,7 @@ def _scale(x: Tensor, axes: Shape, keepdims: bool = True) -> Tensor:
     """For each row, the factor that keeps its squares and their sum within float64's range."""
     if x.dtype != np.float64 or _count(x, axes) == 0:
         return constant(1.0)
-    peak = _reduce("max", call("abs", x), axes, keepdims)
+    peak = reduce("max", call("abs", x), axes, keepdims)
     return where(peak > 2.0**400, 2.0**-600, where(peak < 2.0**-400, 2.0**600, 1.0))
 
 
@@ -62,7 +62,7 @@ def _scaled(x: Tensor, axes: Shape) -> Tensor:
 
 
 def _norm(order: int, x: Tensor, axes: Shape, keepdims: bool = True) -> Tensor:
-    total = _reduce("sum", call("abs" if order == 1 else "square", x), axes, keepdims)
+    total = reduce("sum", call("abs" if order == 1 else "square", x), axes, keepdims)
     return total if order == 1 else call("sqrt", total)
 
 
@@ -73,28 +73,28 @@ def _in_range(reduction: Reduction, x: Tensor, axes: Shape, keepdims: bool) -> T
 def _sum(order: int, x: Tensor, axes: Shape, keepdims: bool) -> Tensor:
     """Of the elements, or of their squares. Integers may wrap on the way, since they wrap back."""
     terms = x if is_integer(x) else _scaled(x, axes)
-    total = _reduce("sum", terms if order == 1 else call("square", terms), axes, keepdims)
+    total = reduce("sum", terms if order == 1 else call("square", terms), axes, keepdims)
     for _ in range(0 if is_integer(x) else order):
         total /= _scale(x, axes, keepdims)
     return total
 
 
 def _log_sum(x: Tensor, axes: Shape, keepdims: bool) -> Tensor:
-    total = _reduce("sum", _scaled(x, axes), axes, keepdims)
+    total = reduce("sum", _scaled(x, axes), axes, keepdims)
     return call("log", total) - call("log", _scale(x, axes, keepdims))
 
 
 def _log_sum_exp(x: Tensor, axes: Shape, keepdims: bool) -> Tensor:
-    return _reduce("logsumexp", cast(x, np.float64) if is_integer(x) else x, axes, keepdims)
+    return reduce("logsumexp", cast(x, np.float64) if is_integer(x) else x, axes, keepdims)
 
 
 def _mean(x: Tensor, axes: Shape, keepdims: bool) -> Tensor:
     if not is_integer(x):
-        return _in_range(partial(_reduce, "mean"), x, axes, keepdims)
+        return _in_range(partial(reduce, "mean"), x, axes, keepdims)
     # Each element is divided first, and what that leaves is added up apart.
     count = constant(_count(x, axes), f"{x.dtype.kind}8")
     whole, rest = (
-        _reduce("sum", call(symbol, x, count, dtype=count.dtype), axes, keepdims)
+        reduce("sum", call(symbol, x, count, dtype=count.dtype), axes, keepdims)
         for symbol in ["//", "%"]
     )
     floor = whole + call("//", rest, count)
@@ -103,19 +103,19 @@ def _mean(x: Tensor, axes: Shape, keepdims: bool) -> Tensor:
 
 def _product(x: Tensor, axes: Shape, keepdims: bool) -> Tensor:
     if is_integer(x):
-        return _reduce("prod", x, axes, keepdims)
+        return reduce("prod", x, axes, keepdims)
     # No scale suits every partial product. Logarithms show whether one left the range, and are
     # less exact, so they give the result only then.
     x = cast(x, np.float64)
-    direct = _reduce("prod", x, axes, keepdims)
-    exponent = _reduce("sum", call("log2", call("abs", x)), axes, keepdims)
-    safe = _reduce("prod", call("sign", x), axes, keepdims) * call("exp2", exponent)
+    direct = reduce("prod", x, axes, keepdims)
+    exponent = reduce("sum", call("log2", call("abs", x)), axes, keepdims)
+    safe = reduce("prod", call("sign", x), axes, keepdims) * call("exp2", exponent)
     return where(call("abs", call("log2", call("abs", direct)) - exponent) < 1e-10, direct, safe)
 
 
 def _extreme(function: str, x: Tensor, axes: Shape, keepdims: bool = True) -> Tensor:
     if _count(x, axes) > 0:
-        return _reduce(function, x, axes, keepdims)
+        return reduce(function, x, axes, keepdims)
     # Of no elements, ONNX wants the type's limit, to which a cast saturates.
     limit = constant(-math.inf if function == "max" else math.inf)
     shape = _reduced_shape(x, axes, keepdims)
@@ -161,9 +161,9 @@ def _pool(reduction: Reduction, node: Node) -> Tensor:
 def _find_extreme(function: str, node: Node) -> Tensor:
     x, axis, keepdims = node.inputs[0], node.axis(), bool(node.attributes["keepdims"])
     if not node.attributes.get("select_last_index"):
-        return _reduce(function, x, (axis,), keepdims, np.int64)
+        return reduce(function, x, (axis,), keepdims, np.int64)
     flipped = move("flip", x, axis)
-    return constant(x.shape[axis] - 1) - _reduce(function, flipped, (axis,), keepdims, np.int64)
+    return constant(x.shape[axis] - 1) - reduce(function, flipped, (axis,), keepdims, np.int64)
 
 
 operator("GlobalAveragePool")(partial(_pool, _mean))
@@ -196,25 +196,8 @@ def _row_axes(node: Node) -> Shape:
     return (node.axis(),) if node.version >= 13 else _axes_from(node.axis(), node.inputs[0])
 
 
-@operator("Softmax")
-def _softmax(node: Node) -> Tensor:
-    return call("softmax", node.inputs[0], axis=_row_axes(node))
-
-
-def log_softmax_of(x: Tensor, axes: Shape) -> Callable[[Tensor], Tensor]:
-    """For any elements of x's rows. The maximum's own 1 stays out of the sum, where it would swamp
-    a small remainder."""
-    peak = _extreme("max", x, axes)
-    is_peak = call("==", d := x - peak, 0)
-    ties = _reduce("sum", cast(is_peak, x.dtype), axes) - 1
-    rest = _reduce("sum", where(is_peak, 0, call("exp", d)), axes)
-    return lambda elements: elements - peak - call("log1p", ties + rest)
-
-
-@operator("LogSoftmax")
-def _log_softmax(node: Node) -> Tensor:
-    x = widen(node.inputs[0])
-    return cast(log_softmax_of(x, _row_axes(node))(x), node.inputs[0].dtype)
+operator("Softmax")(lambda node: call("softmax", node.inputs[0], axis=_row_axes(node)))
+operator("LogSoftmax")(lambda node: call("log_softmax", node.inputs[0], axis=_row_axes(node)))
 
 
 @operator("Hardmax")
@@ -224,7 +207,7 @@ def _hardmax(node: Node) -> Tensor:
         return x
     length, after = _count(x, axes), x.shape[axes[-1] + 1 :]
     rows = reshape(x, (*x.shape[: axes[0]], length, *after))
-    first = _reduce("argmax", rows, axes[:1], dtype=np.int64)
+    first = reduce("argmax", rows, axes[:1], dtype=np.int64)
     positions = constant(np.arange(length).reshape(length, *[1] * len(after)))
     return reshape(call("==", first, positions, dtype=x.dtype), x.shape)
 
@@ -237,9 +220,9 @@ class Moments:
         self.mean: Tensor = constant(0.0)
         # The mean of equal float64s may miss them by a rounding. A second pass takes that out.
         for _ in range(is_centred * (2 if x.dtype == np.float64 else 1)):
-            part = _reduce("mean", deviation, axes)
+            part = reduce("mean", deviation, axes)
             self.mean, deviation = self.mean + part, deviation - part
-        self.deviation, self.variance = deviation, _reduce("mean", call("square", deviation), axes)
+        self.deviation, self.variance = deviation, reduce("mean", call("square", deviation), axes)
         # This is 1 / sqrt(variance + epsilon), without the scale's square, which would not fit.
         if (epsilon := node.attributes.get("epsilon", 0)) < 0:
             raise ValueError(f"epsilon is {epsilon}, and must not be negative")

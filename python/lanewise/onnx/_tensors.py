@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .._core import Graph, Kernel, Node
+from .._graphs import blank_array
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
@@ -110,9 +111,7 @@ def move(function: str, *operands: object) -> Tensor:
     result, graph = Formula(sources[0].dtype, (), sources, function, operands, {}), Graph()
     inputs = {x: graph.input(f"x{i}") for i, x in enumerate(sources)}
     kernel = Kernel(graph.program(inputs.values(), [result.call_in(graph, inputs)]))
-    ((_, result.shape),) = kernel._infer(
-        *(np.broadcast_to(np.zeros((), x.dtype), x.shape) for x in sources)
-    )
+    ((_, result.shape),) = kernel._infer(*(blank_array(x.dtype, x.shape) for x in sources))
     return result
 
 

@@ -382,7 +382,9 @@ def test_a_fused_function_takes_torchs_functions(text, dtype):
 
 @pytest.mark.parametrize("dim", [0, -1])
 def test_a_fused_function_works_along_the_dimension_of_a_scalar(dim):
-    names = "cumsum cumprod sum prod mean amax argmin any logsumexp softmax log_softmax flip squeeze"
+    names = (
+        "cumsum cumprod sum prod mean amax argmin any logsumexp softmax log_softmax flip squeeze"
+    )
     for name in names.split():
         for x in (torch.tensor(1.5), torch.tensor(3, dtype=torch.int8)):
             function = eval(f"lambda x: x.{name}({dim})")
