@@ -171,7 +171,15 @@ class Fused(Dispatcher):
             warnings.warn(message, RuntimeWarning, stacklevel=_callers_level())
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
+        if instance is None:
+            return self
+        # torch.compile fails unless inspect can find the file of a module's forward method.
+        is_forward = getattr(owner, "forward", None) is self
+        return MethodType(self._as_function if is_forward else self, instance)
+
+    @functools.cached_property
+    def _as_function(self) -> Callable[..., Any]:
+        return functools.wraps(self._function, updated=())(lambda *xs, **named: self(*xs, **named))
 
     def __repr__(self) -> str:
         return f"lanewise.fuse({self._function!r}, mode={self._mode!r}, device={self._device!r})"

@@ -344,6 +344,19 @@ def test_export_follows_the_parameters_that_a_fused_method_reads():
     assert_close(module(X), X * (W + 1) + (W + 1).exp())
 
 
+@pytest.mark.parametrize("wrap", [lambda module: module, torch.nn.Sequential])
+def test_a_module_whose_forward_is_fused_can_be_compiled(wrap):
+    class Scales(Network):
+        @lw.fuse
+        def forward(self, x):
+            return x * self.weight
+
+    module = Scales()
+    y = torch.compile(wrap(module), backend="aot_eager")(X)
+    assert_close(y, X * W)
+    assert_close(torch.autograd.grad(y.sum(), module.weight)[0], X.sum(0))
+
+
 def test_an_exported_program_runs_in_another_process(tmp_path):
     x = X.clone().requires_grad_()
     y = Network()(x)
