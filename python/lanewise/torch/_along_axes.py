@@ -109,8 +109,8 @@ def _norm(result: Result, x: Operand, order: Any = 2, *rest: Any, **settings: An
 
 
 def _scan(function: str, result: Result, x: Operand, dim: int, *, dtype: Any = None) -> Term:
-    require(x.shape, "a scalar")
-    return call(function, _in_result_type(result, x), axis=dim)
+    elements = _in_result_type(result, x)
+    return call(function, elements, axis=dim) if x.shape else elements
 
 
 rule("reduction", "cumsum")(functools.partial(_scan, "cumsum"))

@@ -1,9 +1,11 @@
 """The function that `torch.compile` calls. AOTAutograd gives it graphs that have no mutation or
 aliasing but at their ends, and chooses what the forward graph saves for the backward one."""
 
+import contextlib
 import functools
+import gc
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -15,7 +17,7 @@ from .._programs import Mode
 from ._decompositions import useful_decompositions
 from ._plan import Plan
 from ._report import Report
-from ._rewrites import rewrite
+from ._rewrites import move_row_masks, rewrite
 from ._terms import UnsupportedError, require
 from ._warm_up import warm_up_gpus
 from ._wrapper import Wrapper
@@ -41,7 +43,21 @@ def backend(
         raise ValueError(f"mode must be 'strict', 'fast' or 'native', not {mode!r}")
     if listener is not None and not callable(listener):
         raise TypeError(f"report must be a function, such as print, not {listener!r}")
-    return aot_autograd(**aot_settings(mode, listener))(module, example_inputs)
+    with _without_collecting():
+        move_row_masks(module)
+        return aot_autograd(**aot_settings(mode, listener))(module, example_inputs)
+
+
+@contextlib.contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Tracing makes many objects that stay alive, and would spend a tenth of its time on them."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def aot_settings(mode: Mode, listener: Listener | None) -> dict[str, Any]:

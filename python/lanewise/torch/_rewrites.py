@@ -1,4 +1,4 @@
-"""Changes to a traced graph that save time. Only the order of a product's sums may change."""
+"""Changes to a traced graph that save time. They may change how products round, and nothing else."""
 
 from typing import Any
 
@@ -7,17 +7,43 @@ import torch
 from ._tensors import FxNode, example_of, hint_of, is_in_order, layout_of, why_unreadable
 
 aten = torch.ops.aten
+_attention = torch.nn.functional.scaled_dot_product_attention
 
 _IN_PLACE = {
     aten.index_put.default: aten.index_put_.default,
     aten.index_copy.default: aten.index_copy_.default,
 }
 
-_ALIGNED_DEVICES = ("cuda",)
+_GPUS = ("cuda",)
 _ALIGNMENT = 8
 """In 16-bit elements."""
 _LEAST_PADDED_SIDE = 512
 """A product then does so much work for each element that the copies are cheap beside it."""
+
+
+def move_row_masks(module: Any) -> None:
+    """A GPU's fused attention cannot take a mask that is broadcast along the keys, as transformers
+    makes under tracing. PyTorch would use three products in float32. But such a mask only zeroes
+    whole rows of the result. This takes Dynamo's graph, before AOTAutograd has chosen a kernel."""
+    for node in module.graph.find_nodes(op="call_function", target=_attention):
+        source = node.args[3] if len(node.args) > 3 else node.kwargs.get("attn_mask")
+        mask, result = (x and x.meta.get("example_value") for x in (source, node))
+        if why_unreadable(mask) or mask.device.type not in _GPUS or mask.dtype != torch.bool:
+            continue
+        steps = layout_of(mask).strides
+        if steps and steps[-1] == 0 and not why_unreadable(result) and is_in_order(result):
+            with module.graph.inserting_before(node):
+                new = module.graph.call_function(_attention_of_rows, node.args, node.kwargs)
+            node.replace_all_uses_with(new, propagate_meta=True)
+            module.graph.erase_node(node)
+            module.recompile()
+
+
+def _attention_of_rows(
+    query: Any, key: Any, value: Any, attn_mask: Any, *rest: Any, **named: Any
+) -> Any:
+    result = _attention(query, key, value, None, *rest, **named)
+    return torch.where(attn_mask[..., :1], result, 0).contiguous()
 
 
 def rewrite(graph: Any) -> None:
@@ -79,7 +105,7 @@ def _align_product(graph: Any, product: FxNode, padded: dict[Any, FxNode]) -> No
     logits are not. So, as Inductor does, this pads the operands with zeros and cuts the result."""
     *bias, left, right = product.args
     a, b, result = map(example_of, (left, right, product))
-    if any(map(why_unreadable, (a, b))) or a.device.type not in _ALIGNED_DEVICES or a.itemsize != 2:
+    if any(map(why_unreadable, (a, b))) or a.device.type not in _GPUS or a.itemsize != 2:
         return
     sides = [*layout_of(a).shape, layout_of(b).shape[1]]
     is_large = min(map(hint_of, (*a.shape, *b.shape))) >= _LEAST_PADDED_SIDE

@@ -32,7 +32,7 @@ OperandSet lw_ptx_used_operands(const IrProgram *program) {
 size_t lw_ptx_strided_before(const PtxLayout *layout, OperandSet uniform, size_t operand) {
     size_t count = 0;
     for (size_t earlier = 0; earlier < operand; earlier++) {
-        count += lw_ptx_has_strides(layout, uniform, earlier);
+        count += lw_ptx_has_strides(layout, uniform, earlier) && !layout->follows[earlier];
     }
     return count;
 }
@@ -96,8 +96,9 @@ static bool tile_fits(size_t elements, Cost cost) {
 
 /* The more a thread computes, the longer its tile must be to keep memory busy. A longer one than
  * that costs a few percent. Measured on an H200. */
-static size_t wanted_load_bytes(Cost cost) {
-    if (cost.instructions <= 2 * cost.moved_bytes) {
+static size_t wanted_load_bytes(Cost cost, const PtxLayout *layout) {
+    bool finds_each_address = layout->max_lanes == 1 && layout->rank > 1;
+    if (cost.instructions <= 2 * cost.moved_bytes && !finds_each_address) {
         return 16;
     }
     return cost.instructions <= 4 * cost.moved_bytes ? 32 : 64;
@@ -133,7 +134,7 @@ PtxTile lw_ptx_choose_tile(Arena *arena, const IrProgram *program, IrVariant var
     while (tile_fits(2 * lw_ptx_tile_size(tile), cost)) {
         if (tile.lanes < layout->max_lanes && 2 * tile.lanes * cost.widest_bytes <= PTX_ALIGNMENT) {
             tile.lanes *= 2;
-        } else if (lw_ptx_tile_size(tile) * cost.loaded_bytes < wanted_load_bytes(cost)) {
+        } else if (lw_ptx_tile_size(tile) * cost.loaded_bytes < wanted_load_bytes(cost, layout)) {
             tile.groups *= 2;
         } else {
             break;
@@ -260,7 +261,7 @@ PtxRun *lw_ptx_runs(PtxWriter *writer, const PtxPlace *first, PtxTile tile) {
 }
 
 static size_t array_number(const PtxRun *run, size_t operand) {
-    return lw_ptx_strided_before(run->first->layout, run->first->uniform, operand);
+    return lw_ptx_strided_before(run->first->layout, run->first->uniform, operand + 1) - 1;
 }
 
 static PtxAddress advance(PtxWriter *writer, const PtxRun *run, size_t operand, PtxAddress address,
@@ -281,6 +282,17 @@ PtxAddress lw_ptx_run_address(PtxWriter *writer, const PtxRun *run, size_t opera
             lw_ptx_define(writer, PTX_B64, "mad.lo.u64 %s, %zu, %s", run->first->index.name,
                           lw_dtype_size(dtype), address.base.name);
         address.offset = run->distance * lw_dtype_size(dtype);
+        return address;
+    }
+    size_t leader = operand;
+    while (layout->follows[leader]) {
+        leader--;
+    }
+    if (leader < operand) { /* ptxas computes the leader's address only once */
+        PtxRegister distance = lw_ptx_define(writer, PTX_B64, "sub.u64 %s, %s", address.base.name,
+                                             start_of(writer, layout, leader).base.name);
+        PtxRegister base = lw_ptx_run_address(writer, run, leader, dtype).base;
+        address.base = lw_ptx_define(writer, PTX_B64, "add.u64 %s, %s", base.name, distance.name);
         return address;
     }
     address.base =

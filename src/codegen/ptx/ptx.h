@@ -38,6 +38,9 @@ typedef struct PtxLayout {
     /* If not 0, threads take squares (codegen/ptx/squares.h) of at most so many rows. */
     uint8_t square_rows;
     uint8_t accesses[LW_MAX_OPERANDS]; /* each is a PtxAccess */
+    /* Whether it has the strides of the operand before it, as a stencil's neighbours do. Then its
+     * address is that one's plus a fixed distance. */
+    bool follows[LW_MAX_OPERANDS];
 } PtxLayout;
 
 static inline bool lw_ptx_is_by_value(const PtxLayout *layout, OperandSet uniform, size_t operand) {
@@ -48,7 +51,7 @@ static inline bool lw_ptx_has_strides(const PtxLayout *layout, OperandSet unifor
     return layout->accesses[operand] != PTX_DENSE && !lw_set_has(uniform, operand);
 }
 
-/* How many of the operands before this one have strides. */
+/* How many of the operands before this one have strides of their own. */
 size_t lw_ptx_strided_before(const PtxLayout *layout, OperandSet uniform, size_t operand);
 
 /* A thread's elements: `groups` runs of `lanes` adjacent ones. One access serves a run, and

@@ -73,6 +73,21 @@ static bool takes_runs(const Loop *loop, int64_t lanes) {
     return loop->rank == 1 || loop->shape[loop->rank - 1] % lanes == 0;
 }
 
+/* Whether several inputs, and most of those that are adjacent along a row, are not aligned. A warp
+ * reads those quickest if its threads take one element each. */
+static bool is_stencil(const Loop *loop) {
+    int64_t adjacent = 0;
+    int64_t shifted = 0;
+    for (const Operand *operand = loop->operands; operand < loop->operands + loop->operand_count;
+         operand++) {
+        if (operand->role == ROLE_INPUT && operand->strides[loop->rank - 1] == operand->size) {
+            adjacent++;
+            shifted += !is_aligned(operand, loop->rank - 1, PTX_ALIGNMENT);
+        }
+    }
+    return loop->rank > 1 && shifted > 2 && 2 * shifted > adjacent;
+}
+
 /* ---- Transpositions ---- */
 
 /* The long axis along which an operand's elements are closest, or else the inner one. */
@@ -199,7 +214,7 @@ static void choose_accesses(CudaTask *code, const Loop *loop) {
     lanes = takes_runs(loop, lanes) && find_crossing_axis(loop) < 0
                 ? lanes
                 : PTX_ALIGNMENT / widest_size(code, loop);
-    lanes = takes_runs(loop, lanes) ? lanes : 1;
+    lanes = takes_runs(loop, lanes) && !is_stencil(loop) ? lanes : 1;
     code->key.layout.max_lanes = (uint8_t)lanes;
     for (size_t i = 0; i < loop->operand_count; i++) {
         const Operand *operand = &loop->operands[i];
@@ -208,6 +223,20 @@ static void choose_accesses(CudaTask *code, const Loop *loop) {
             code->key.layout.accesses[number_of(code, operand)] =
                 (uint8_t)access_of(loop, operand, lanes);
         }
+    }
+}
+
+static void find_followers(CudaTask *code) {
+    const Loop *loop = &code->loop;
+    PtxLayout *layout = &code->key.layout;
+    for (size_t i = 1; i < loop->operand_count; i++) {
+        const Operand *own = &loop->operands[i];
+        size_t number = number_of(code, own);
+        layout->follows[number] =
+            number_of(code, own - 1) == number - 1 &&
+            lw_ptx_has_strides(layout, code->variant.uniform, number - 1) &&
+            lw_ptx_has_strides(layout, code->variant.uniform, number) &&
+            memcmp(own->strides, own[-1].strides, (size_t)loop->rank * sizeof *own->strides) == 0;
     }
 }
 
@@ -250,6 +279,7 @@ void lw_lay_out_cuda_map(Arena *arena, CudaTask *code) {
     } else {
         share_rows(code);
     }
+    find_followers(code);
     choose_rank(code, &code->loop);
 }
 
@@ -300,7 +330,9 @@ static uint64_t pass_geometry(const CudaPart *part, CudaLauncher *launcher) {
         int64_t *strides = lw_ptx_write_shape(lw_add_parameter(launcher, words), rank, shape);
         for (size_t i = 0; i < loop->operand_count; i++) {
             const Operand *operand = &loop->operands[i];
-            if (lw_ptx_has_strides(layout, code->variant.uniform, number_of(code, operand))) {
+            size_t number = number_of(code, operand);
+            if (lw_ptx_has_strides(layout, code->variant.uniform, number) &&
+                !layout->follows[number]) {
                 memcpy(strides, operand->strides + loop->rank - rank,
                        (size_t)rank * sizeof *strides);
                 strides += rank;

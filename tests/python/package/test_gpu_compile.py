@@ -54,6 +54,17 @@ def test_a_head_with_an_odd_number_of_classes_is_padded():
     assert all("constant_pad_nd" in str(x) and "rms_norm" not in str(x) for x in reports)
 
 
+def test_attention_with_a_mask_of_whole_rows_is_one_operator():
+    def attend(q):
+        mask = (torch.arange(197, device="cuda")[:, None] != 5).expand(2, 1, 197, 197)
+        return F.scaled_dot_product_attention(q, q, q, mask)
+
+    q = torch.randn(2, 197, 3, 64, device="cuda").bfloat16().transpose(1, 2)
+    ours, reports = compiled(attend)
+    torch.testing.assert_close(ours(q), attend(q), rtol=0.02, atol=0.02, check_stride=True)
+    assert "bmm" not in str(reports[0])
+
+
 def test_strict_results_have_the_bits_of_the_cpu():
     x, weight = inputs(50, torch.bfloat16)
     ours = compiled(block)[0]

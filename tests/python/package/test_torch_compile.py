@@ -157,7 +157,7 @@ def test_the_rms_norm_that_a_gpu_dispatches_is_fused():
 @pytest.mark.parametrize(("inner", "columns", "has_bias"), [(16, 21, False), (11, 13, True)])
 def test_a_product_s_rows_are_padded_as_on_a_gpu(monkeypatch, inner, columns, has_bias):
     """Small integers make every sum exact."""
-    monkeypatch.setattr(_rewrites, "_ALIGNED_DEVICES", ("cpu",))
+    monkeypatch.setattr(_rewrites, "_GPUS", ("cpu",))
     monkeypatch.setattr(_rewrites, "_LEAST_PADDED_SIDE", 9)
     lengths = []
 
@@ -181,6 +181,21 @@ def test_a_product_s_rows_are_padded_as_on_a_gpu(monkeypatch, inner, columns, ha
     assert len(reports) == 2
     assert len(lengths) == 12
     assert all(n % 8 == 0 for n in lengths)
+
+
+@pytest.mark.parametrize("is_dynamic", [False, True])
+def test_a_mask_of_whole_rows_is_taken_out_of_attention_as_on_a_gpu(monkeypatch, is_dynamic):
+    def attend(q, is_kept):
+        mask = is_kept[:, None].expand(len(q), 1, -1, len(is_kept))
+        first = F.scaled_dot_product_attention(q, q, q, mask, scale=0.5)
+        return F.scaled_dot_product_attention(first + q, q, q, attn_mask=mask).view(-1)
+
+    monkeypatch.setattr(_rewrites, "_GPUS", ("cpu",))
+    operands = torch.randn(3, 2, 5, 8, requires_grad=True), torch.arange(5) != 2
+    ours, reports = compiled(attend, dynamic=is_dynamic)
+    results = [(y := f(*operands), torch.autograd.grad(y, operands[0], y)) for f in (ours, attend)]
+    torch.testing.assert_close(*results)
+    assert "attn_mask" not in reports[0].source
 
 
 def test_equal_layers_share_a_kernel_and_the_report_says_what_fell_back():
@@ -345,7 +360,7 @@ def test_a_gradient_is_written_over_the_saved_logits_unless_they_are_kept(monkey
 
 def test_a_one_hot_gradient_never_goes_to_memory(monkeypatch):
     """Padding for a GPU's product puts its sum and its other reader in different kernels."""
-    monkeypatch.setattr(_rewrites, "_ALIGNED_DEVICES", ("cpu",))
+    monkeypatch.setattr(_rewrites, "_GPUS", ("cpu",))
     monkeypatch.setattr(_rewrites, "_LEAST_PADDED_SIDE", 9)
     operands = _loss_operands(501)
     loss, reports = compiled(_language_loss)
