@@ -1,4 +1,4 @@
-"""Changes to a traced graph that save time. They may change how products round, and nothing else."""
+"""Changes to a traced graph that save time. Only the rounding of products may change."""
 
 from typing import Any
 
