@@ -13,12 +13,13 @@
 
 #if defined(__GNUC__)
 #define SPECIALISED static inline __attribute__((always_inline))
-#define PREFETCH(address) __builtin_prefetch(address)
+#define PREFETCH(address, locality) __builtin_prefetch(address, 0, locality)
 #else
 #define SPECIALISED static __forceinline
-#define PREFETCH(address) (void)(address)
+#define PREFETCH(address, locality) (void)(address)
 #endif
 
+enum { SECOND_LEVEL = 2, FIRST_LEVEL = 3 }; /* the cache that a prefetch fills */
 enum { VECTOR_BYTES = 16, GROUP = 4, COLUMNS_AHEAD = 8, SHORT_COLUMN = 16 };
 
 static Grid moved(Grid grid, int64_t rows, int64_t columns) {
@@ -144,7 +145,7 @@ SPECIALISED void transpose_square(Grid to, Grid from, int64_t size) {
 SPECIALISED void prefetch_columns(Grid grid, int64_t columns, int64_t bytes) {
     for (int64_t column = 0; column < columns; column++) {
         for (int64_t done = 0; done < bytes; done += CACHE_LINE) {
-            PREFETCH(moved(grid, 0, column).data + done);
+            PREFETCH(moved(grid, 0, column).data + done, FIRST_LEVEL);
         }
     }
 }
@@ -315,7 +316,7 @@ void lw_copy_grid(const Grid *to, const Grid *from, int64_t rows, int64_t column
 
 void lw_prefetch(const char *start, int64_t offset, int64_t bytes) {
     for (int64_t done = 0; done < bytes; done += CACHE_LINE) {
-        PREFETCH(start + offset + done);
+        PREFETCH(start + offset + done, SECOND_LEVEL);
     }
 }
 

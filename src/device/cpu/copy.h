@@ -24,7 +24,8 @@ void lw_count_into_grid(const Grid *to, Counting from, int64_t rows, int64_t col
 /* memcpy, but past the cache where the processor allows. */
 void lw_copy_streamed(char *to, const char *from, int64_t bytes);
 
-/* Asks for these bytes to be brought into the cache. It reads none, so any address will do. */
+/* Asks for these bytes to be brought into the second-level cache, which leaves the first to the
+ * work in hand. It reads none, so any address will do. */
 void lw_prefetch(const char *start, int64_t offset, int64_t bytes);
 
 #endif
