@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._prims_common import clone_preserve_strides
 from torch.utils._python_dispatch import _disable_current_modes
 
 from .._programs import Mode
@@ -18,6 +19,7 @@ from ._decompositions import useful_decompositions
 from ._plan import Plan
 from ._report import Report
 from ._rewrites import move_row_masks, rewrite
+from ._tensors import FxNode, example_of
 from ._terms import UnsupportedError, require
 from ._warm_up import warm_up_gpus
 from ._wrapper import Wrapper
@@ -65,10 +67,43 @@ def aot_settings(mode: Mode, listener: Listener | None) -> dict[str, Any]:
         "inference_compiler": functools.partial(compile_graph, "inference", mode, listener),
         "fw_compiler": functools.partial(compile_graph, "forward", mode, listener),
         "bw_compiler": functools.partial(compile_graph, "backward", mode, listener),
-        "partition_fn": min_cut_rematerialization_partition,
+        "partition_fn": _partition,
         "decompositions": useful_decompositions(),
         "keep_inference_input_mutations": True,
     }
+
+
+def _partition(*arguments: Any, num_fwd_outputs: int, **settings: Any) -> tuple[Any, Any]:
+    """PyTorch's partitioner may save an argument that the forward graph then overwrites, such as a
+    running average. The backward graph needs the old values, so this saves a copy instead."""
+    forward, backward = min_cut_rematerialization_partition(
+        *arguments, num_fwd_outputs=num_fwd_outputs, **settings
+    )
+    writes, later = (
+        x.graph.find_nodes(op="call_function", target=torch.ops.aten.copy_.default)
+        for x in (forward, backward)
+    )
+    overwritten = {_storage_of(x.args[0]) for x in writes} - {None}
+    destinations = {x.args[0].name for x in later}
+    output = forward.graph.output_node()
+    results = list(output.args[0])
+    for index, saved in enumerate(results[num_fwd_outputs:], num_fwd_outputs):
+        if _storage_of(saved) in overwritten and saved.name not in destinations:
+            with forward.graph.inserting_before(min(writes)):
+                copy = results[index] = forward.graph.call_function(
+                    clone_preserve_strides, (saved,)
+                )
+            example = example_of(saved)
+            copy.meta["val"] = example.new_empty_strided(example.shape, example.stride())
+    output.args = (tuple(results),)
+    forward.recompile()
+    return forward, backward
+
+
+def _storage_of(node: FxNode) -> Any:
+    example = example_of(node)
+    is_plain = isinstance(example, torch.Tensor) and example.layout == torch.strided
+    return example.untyped_storage() if is_plain else None
 
 
 def compile_graph(

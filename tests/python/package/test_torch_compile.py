@@ -33,6 +33,16 @@ def assert_as_eager(function, *arguments, **settings):
     return reports
 
 
+def assert_gradients_as_eager(function, x, *others):
+    """For `x`, after two calls. Also the results, and what becomes of the others."""
+    results = []
+    for each in (compiled(function)[0], function):
+        leaf, own = x.clone().requires_grad_(), copy.deepcopy(others)
+        y = each(leaf, *own) + each(leaf, *own)
+        results.append((y, torch.autograd.grad(y, leaf, y), own))
+    torch.testing.assert_close(*results)
+
+
 def test_pytorch_finds_it_by_name():
     assert "lanewise" in entry_points(group="torch_dynamo_backends").names
     x = torch.randn(5)
@@ -356,6 +366,18 @@ def test_a_gradient_is_written_over_the_saved_logits_unless_they_are_kept(monkey
         torch.testing.assert_close(gradients, expected)
     assert (addresses[2] == addresses[1]) == (watcher is None)
     assert all(torch.equal(*pair) for pair in kept)
+
+
+@pytest.mark.parametrize("is_parameter", [False, True])
+def test_a_gradient_uses_the_old_values_of_an_argument_that_is_then_updated(is_parameter):
+    def function(x, average):
+        y = (x - average[1:].t()).sin() * (x + average[0]).cos()
+        with torch.no_grad():
+            average.lerp_(x.mean(), 0.5)
+        return y
+
+    average = torch.randn(5, 4, requires_grad=is_parameter)
+    assert_gradients_as_eager(function, torch.randn(4, 4), average)
 
 
 def test_a_one_hot_gradient_never_goes_to_memory(monkeypatch):
