@@ -15,8 +15,10 @@ A kernel that refuses a call has written nothing, so ATen then computes its oper
 the right result, or PyTorch's own error for a bad index.
 """
 
+import functools
 import math
 import operator
+import sys
 import warnings
 from collections.abc import Callable, Container
 from typing import Any
@@ -52,9 +54,24 @@ def _restride(tensor: Any, shape: Any, strides: Any) -> Any:
     return copy.copy_(tensor)
 
 
+def _owners_of(tensor: Any) -> tuple[int, int, bool]:
+    """References to its storage from C++ and from Python, and whether the memory is PyTorch's own,
+    which that of a NumPy array or a mapped file is not."""
+    storage = tensor.untyped_storage()
+    return (
+        torch._C._storage_Use_Count(storage._cdata),
+        sys.getrefcount(storage),
+        storage.resizable(),
+    )
+
+
+@functools.cache
+def _owners_of_new_tensor() -> tuple[int, int, bool]:
+    return _owners_of(torch.empty(1, device="cpu"))
+
+
 def _is_spare(tensor: Any) -> bool:
-    """Whether its memory has only two users: itself, and the object that this makes."""
-    return bool(torch._C._storage_Use_Count(tensor.untyped_storage()._cdata) == 2)
+    return _owners_of(tensor) == _owners_of_new_tensor()
 
 
 class Wrapper:

@@ -368,6 +368,25 @@ def test_a_gradient_is_written_over_the_saved_logits_unless_they_are_kept(monkey
     assert all(torch.equal(*pair) for pair in kept)
 
 
+@pytest.mark.parametrize("holder", ["array", "storage"])
+def test_memory_that_a_hook_keeps_in_another_form_is_not_overwritten(holder):
+    kept = []
+
+    def pack(x):
+        memory = x.detach().numpy().copy() if holder == "array" else x.untyped_storage()
+        kept.append((memory, memory.tolist()))
+        return memory, x.storage_offset(), x.shape, x.stride()
+
+    def unpack(saved):
+        return torch.from_numpy(saved[0]) if holder == "array" else torch.empty(0).set_(*saved)
+
+    function, reports = compiled(lambda x: ((x @ x).sin() @ x).sum())
+    with torch.autograd.graph.saved_tensors_hooks(pack, unpack):
+        function(torch.randn(4, 4, requires_grad=True)).backward()
+    assert "is_spare" in reports[1].source
+    assert all(memory.tolist() == before for memory, before in kept)
+
+
 @pytest.mark.parametrize("is_parameter", [False, True])
 def test_a_gradient_uses_the_old_values_of_an_argument_that_is_then_updated(is_parameter):
     def function(x, average):
