@@ -16,7 +16,7 @@ either reduces or moves elements, since a program that does both needs large tem
 import functools
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -46,7 +46,7 @@ _CASTS = (aten._to_copy.default, torch.ops.prims.convert_element_type.default)
 _REORDERINGS = (aten.t.default, aten.transpose.int, aten.permute.default)
 _PARTS = (aten.slice.Tensor, aten.select.int)
 _MASK_TENSORS, _MASK_GROWTH = 8, 16
-"""An inlined mask reads at most so many tensors, and is so many times larger than each."""
+"""An inlined mask reads tensors at most so often, and is so many times larger than each."""
 
 
 class Plan:
@@ -68,9 +68,14 @@ class Plan:
         for node in self.nodes:
             self._classify(node)
         self._barriers = {node for node in self.nodes if _is_barrier(node)}
-        self._masks: dict[FxNode, set[FxNode]] = {}
+        self._masks: set[FxNode] = set()
+        self._costs: dict[FxNode, int] = {}
+        """For a view, or a node that may be inlined: how many reads of tensors it stands for."""
         for node in self.kinds:
-            self._note_mask(node)
+            if self._is_mask(node):
+                self._masks.add(node)
+            if self.is_view(node) or self._is_cheap(node):
+                self._costs[node] = self._cost_of(self.reads[node]) or 1
         self.inlined = self._find_inlined()
         self.fused = {x for x in self.kinds if not self.is_view(x) and x not in self.inlined}
         self._edges = {
@@ -181,7 +186,8 @@ class Plan:
         for index, node in reversed(list(enumerate(self.nodes))):
             if self._is_cheap(node) and last_read.get(node, 0) < next_barrier:
                 inlined.add(node)
-            read_at = index if node in self.kinds else math.inf
+            has_room = node in self.kinds and self._cost_of(self.reads[node]) <= MAX_TENSORS
+            read_at = index if has_room else math.inf
             if self.is_view(node) or node in inlined:
                 read_at = last_read.get(node, 0)
             for source in self.reads[node] if node not in self.sizes else ():
@@ -191,17 +197,19 @@ class Plan:
                 next_barrier = index
         return inlined
 
-    def _note_mask(self, node: FxNode) -> None:
+    def _cost_of(self, sources: Iterable[FxNode]) -> int:
+        return sum(self._costs.get(x, 1) for x in sources)
+
+    def _is_mask(self, node: FxNode) -> bool:
         """A choice by such a mask counts too, as does a cast of that: a one-hot gradient is one."""
         layout = self.layout(node)
         if layout.dtype == torch.bool or node.target is aten.where.self:
             is_simple = self.kinds[node] == "map" and node.target.namespace == "aten"
         else:
             is_simple = node.target in _CASTS and node.args[0] in self._masks
-        tensors = {x for source in self.reads[node] for x in self._masks.get(source, [source])}
+        tensors = [x for x in self.reads[node] if x not in self._masks]
         are_small = all(_count_of(x) * _MASK_GROWTH <= _count_of(node) for x in tensors)
-        if is_simple and are_small and len(tensors) <= _MASK_TENSORS:
-            self._masks[node] = tensors
+        return is_simple and are_small and self._cost_of(self.reads[node]) <= _MASK_TENSORS
 
     def _is_cheap(self, node: FxNode) -> bool:
         if node not in self.kinds or node in self._masks:
@@ -255,8 +263,7 @@ class Plan:
         ):
             return False
         read = {x for node in group.members for x in self.reads[node]} - members
-        read = {x for source in read for x in self._masks.get(self.base_of(source), [source])}
-        tensors = len(read) + len(group.outputs)
+        tensors = self._cost_of(read) + len(group.outputs)
         return (
             tensors <= MAX_TENSORS
             and 2 * tensors + REDUCTION_OPERANDS * len(reductions) <= MAX_OPERANDS

@@ -399,6 +399,18 @@ def test_a_gradient_uses_the_old_values_of_an_argument_that_is_then_updated(is_p
     assert_gradients_as_eager(function, torch.randn(4, 4), average)
 
 
+def test_masks_that_are_long_or_many_are_not_all_inlined():
+    def function(rows):
+        mask = rows[0][:, None] < rows[1]
+        for i in range(16):  # There are 4 ** 16 paths through this.
+            mask = (mask | (rows[i] > 0)) ^ (mask & (rows[i][:, None] > 0))
+            mask = mask[i].float()[:, None] <= mask[:, i].float()
+        parts = [rows[i : i + 4] for i in range(0, len(rows), 4)]
+        return mask, torch.cat([torch.where(a[:, None] < b, c, d) for a, b, c, d in parts])
+
+    assert_as_eager(function, [torch.randn(16) for _ in range(128)])
+
+
 def test_a_one_hot_gradient_never_goes_to_memory(monkeypatch):
     """Padding for a GPU's product puts its sum and its other reader in different kernels."""
     monkeypatch.setattr(_rewrites, "_GPUS", ("cpu",))
