@@ -28,10 +28,12 @@ def move_row_masks(module: Any) -> None:
     for node in module.graph.find_nodes(op="call_function", target=_attention):
         source = node.args[3] if len(node.args) > 3 else node.kwargs.get("attn_mask")
         mask, result = (x and x.meta.get("example_value") for x in (source, node))
+        if why_unreadable(result) or torch._C._functorch.is_functorch_wrapped_tensor(result):
+            continue
         if why_unreadable(mask) or mask.device.type not in _GPUS or mask.dtype != torch.bool:
             continue
         steps = layout_of(mask).strides
-        if steps and steps[-1] == 0 and not why_unreadable(result) and is_in_order(result):
+        if steps and steps[-1] == 0 and is_in_order(result):
             with module.graph.inserting_before(node):
                 new = module.graph.call_function(_attention_of_rows, node.args, node.kwargs)
             node.replace_all_uses_with(new, propagate_meta=True)
@@ -42,8 +44,11 @@ def move_row_masks(module: Any) -> None:
 def _attention_of_rows(
     query: Any, key: Any, value: Any, attn_mask: Any, *rest: Any, **named: Any
 ) -> Any:
+    if attn_mask.stride(-1) != 0:  # Dynamo records the strides that a later `t_()` gives it.
+        return _attention(query, key, value, attn_mask, *rest, **named)
     result = _attention(query, key, value, None, *rest, **named)
-    return torch.where(attn_mask[..., :1], result, 0).contiguous()
+    is_masked = ~attn_mask[..., :1]  # A copy, since the mask may change before the backward pass.
+    return torch.where(is_masked, 0, result).contiguous()
 
 
 def rewrite(graph: Any) -> None:

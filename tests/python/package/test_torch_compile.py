@@ -208,6 +208,20 @@ def test_a_mask_of_whole_rows_is_taken_out_of_attention_as_on_a_gpu(monkeypatch,
     assert "attn_mask" not in reports[0].source
 
 
+def test_a_mask_of_whole_rows_may_change_afterwards_or_be_in_vmap(monkeypatch):
+    def attend(q, is_kept):
+        return F.scaled_dot_product_attention(q, q, q, is_kept[:, None].expand(5, 5))
+
+    def function(q, is_kept):
+        by_keys = is_kept.expand(5, 5)
+        y = attend(q, is_kept) + F.scaled_dot_product_attention(q, q, q, by_keys)
+        by_keys.t_()
+        return y + torch.vmap(attend, (0, None))(q, ~is_kept)
+
+    monkeypatch.setattr(_rewrites, "_GPUS", ("cpu",))
+    assert_gradients_as_eager(function, torch.randn(2, 5, 8), torch.arange(5) != 2)
+
+
 def test_equal_layers_share_a_kernel_and_the_report_says_what_fell_back():
     def layers(x, w):
         for _ in range(3):
