@@ -54,6 +54,34 @@ def test_broadcasts_offsets_and_transpositions(dtype):
             assert_same_bits(out, expected, f"strides {view.strides}")
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "u[2:, 1:-1] + u[:-2, 1:-1] * u[1:-1, 2:] - u[1:-1, :-2] * v[1:-1, 1:-1]",
+        "u[1:, :64] + u[:-1, 1:65] * v[1:, :64] - v[:-1, 2:66]",
+        "u * v + position(u, axis=0) * position(u, axis=1)",
+    ],
+)
+def test_neighbouring_operands_with_equal_or_other_strides(source, dtype):
+    """One whose strides are all those of the operand before it shares that one's arithmetic."""
+    random = np.random.default_rng(0)
+    a, b = random.integers(0, 99, (2, 80, 160)).astype(dtype)
+    unaligned = np.frombuffer(b"0" + b.tobytes(), dtype, offset=1).reshape(b.shape)
+    for u, v in [
+        (a[:33, :66], b[1:34, 3:69]),
+        (a[:33, :66], b[:66:2, :66]),
+        (a[:33, :66], b[:33, :132:2]),
+        (a[:33, :66], unaligned[:33, :66]),
+        (a[:68, :32].T, b[:68, :32].T),
+        (a[:68, :32].T, b[:32, :68]),
+    ]:
+        expected = lw.compile(source)(u, v)
+        out = np.zeros(expected.shape, expected.dtype)
+        launch_on_copies(source, [u, v], [out])
+        assert_same_bits(out, expected, f"strides {u.strides} and {v.strides}")
+
+
 @pytest.mark.parametrize("source", ["x * y + z", "gelu(x) * tanh(y) + erfc(z) * sin(y)"])
 def test_transpositions_of_mixed_types(source):
     random = np.random.default_rng(0)
