@@ -1,5 +1,5 @@
-"""The kernels of a training step, for bench.gpu_survey. Each is one text, which Lanewise compiles
-and PyTorch runs as Python."""
+"""The kernels of bench.gpu_survey, most of them from a training step. Each is one text, which
+Lanewise compiles and PyTorch runs as Python."""
 
 import ast
 from dataclasses import dataclass
