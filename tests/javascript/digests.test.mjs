@@ -24,7 +24,8 @@ function input(dtype, position) {
 }
 
 function hash({ data, dtype }) {
-  new Uint8Array(tool.memory.buffer).set(new Uint8Array(data.buffer), column);
+  const memory = new Uint8Array(tool.memory.buffer, column, 16 * LENGTH);
+  memory.fill(0xa5).set(new Uint8Array(data.buffer)); // The tool pads a reduction's result so.
   const bits = BigInt.asUintN(64, tool.hash_column(numberOf(dtype), column));
   return bits.toString(16).padStart(16, "0");
 }

@@ -129,7 +129,10 @@ static void run_source(Batch *batch, const char *source, lw_array *outputs) {
         stop(lw_dtype_name(batch->dtype), lw_error_message());
     }
     for (size_t i = 0; i < batch->count; i++) {
-        outputs[i] = view(&batch->outputs[i], layouts[i].dtype);
+        outputs[i] = (lw_array){.data = &batch->outputs[i],
+                                .dtype = layouts[i].dtype,
+                                .rank = layouts[i].rank,
+                                .shape = layouts[i].shape};
         memset(&batch->outputs[i], 0xa5, sizeof(Column)); /* so that a skipped store shows */
     }
     if (lw_run(kernel, inputs, ARGUMENTS + 1, outputs, batch->count) != LW_OK) {
@@ -211,6 +214,26 @@ static void add_function(Batch *batch, const lw_function *function) {
     }
 }
 
+/* Short rows, so that many have no NaN. A kernel has room for only a few reductions. */
+#define ROWS "reshape(x[1:], (63, 130))"
+enum { REDUCING_BATCH = 4 };
+
+static void digest_reductions(Batch *batch) {
+    const lw_function *function = NULL;
+    for (size_t i = 0; (function = lw_function_at(i)); i++) {
+        if (function->reduces && function->dtypes != 0 && strcmp(function->group, "Shapes") != 0) {
+            if (batch->count == REDUCING_BATCH) {
+                run_batch(batch);
+            }
+            add_call(batch, function->name,
+                     strstr(function->parameters, "axis")     ? ROWS ", axis=1"
+                     : strstr(function->parameters, "labels") ? ROWS ", position(x[:63])"
+                                                              : ROWS);
+        }
+    }
+    run_batch(batch);
+}
+
 static void digest_dtype(Batch *batch) {
     for (int i = 0; i <= ARGUMENTS; i++) {
         fill_column(i < ARGUMENTS ? batch->dtype : LW_BOOL, i, &batch->inputs[i]);
@@ -238,6 +261,9 @@ static void compute(lw_options options, List *digests) {
     batch.digests = digests;
     for (batch.dtype = LW_BOOL; batch.dtype <= (lw_dtype)LAST_DTYPE; batch.dtype++) {
         digest_dtype(&batch);
+        if (batch.dtype == LW_FLOAT32 || batch.dtype == LW_FLOAT64) {
+            digest_reductions(&batch);
+        }
     }
 }
 
