@@ -262,9 +262,10 @@ static void find_local_positions(const Task *task, CpuReduce *reduce) {
     for (const Step *step = task->steps; step < task->steps + task->step_count; step++) {
         for (size_t i = 0; step->stage->gives && i < step->link_count; i++) {
             Link link = step->links[i];
-            reduce->operands[link.operand].is_local |=
-                link.number < step->stages->input_count &&
-                step->stages->inputs[link.number].breaks_ties;
+            TileOperand *operand = &reduce->operands[link.operand];
+            operand->is_local |= operand->role != ROLE_INPUT && /* an earlier task's result */
+                                 link.number < step->stages->input_count &&
+                                 step->stages->inputs[link.number].breaks_ties;
         }
     }
 }

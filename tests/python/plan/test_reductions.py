@@ -327,3 +327,17 @@ def test_positions_beside_hoisted_work():
     positions, total = lw.evaluate("argmin(x - w, axis=-1), sum(w + 1)", x=x, w=x[0])
     np.testing.assert_array_equal(positions, (x - x[0]).argmin(-1))
     assert total == (x[0] + 1).sum()
+
+
+@on_each_device
+@pytest.mark.parametrize("outer", ["argmin", "max", "sum"])
+def test_an_argmax_may_be_reduced_again(outer, device):
+    """The first result is then an input like any other, and may need a buffer."""
+    random = np.random.default_rng(0)
+    cases = [((9, 9, 9, 9), 2, 1), ((3, 40, 5, 7), 0, 1), ((5, 3, 70, 20), 1, 0)]
+    for shape, first, second in cases if device == "cpu" else cases[:1]:
+        text = f"{outer}(argmax(x, axis={first}, keepdims=True), axis={second})"
+        for order in "CF":
+            x = np.asarray(random.random(shape, np.float32), order=order)
+            expected = getattr(x.argmax(first, keepdims=True), outer)(second)
+            np.testing.assert_array_equal(lw.evaluate(text, x=x, device=device), expected)
