@@ -154,7 +154,7 @@ static void fold_until_settled(Tile *tile, const TileStep *step, int64_t row) {
     }
     char result = (char)(identity ^ tile->is_settled);
     lw_store_results(tile, step->folds, &(char *){&result}, row, 1);
-    tile->is_settled &= tile->rows == 1;
+    tile->is_settled &= tile->rows == 1 && tile->reduce->spans > 1; /* for the next span alone */
 }
 
 /* ---- Short rows, whose partials stay in registers ---- */
