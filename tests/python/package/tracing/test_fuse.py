@@ -478,6 +478,7 @@ def test_tracing_takes_linear_time(turn):
         profile.runcall(lw.fuse(loop), Y, count)
         return sum(entry.callcount for entry in profile.getstats())
 
+    calls(2)  # A process's first trace also builds tables.
     assert calls(200) < 4.4 * calls(50)
 
 
