@@ -117,13 +117,13 @@ static lw_array view(Column *column, lw_dtype dtype) {
     return (lw_array){.data = column, .dtype = dtype, .rank = 1, .shape = &length};
 }
 
-static void run_source(Batch *batch, const char *source, lw_array *outputs) {
+static void run_source(Batch *batch, const char *source, lw_layout *layouts) {
     lw_array inputs[ARGUMENTS + 1];
     for (int i = 0; i <= ARGUMENTS; i++) {
         inputs[i] = view(&batch->inputs[i], i < ARGUMENTS ? batch->dtype : LW_BOOL);
     }
     lw_kernel *kernel = NULL;
-    lw_layout layouts[BATCH];
+    lw_array outputs[BATCH];
     if (lw_compile(source, &batch->options, &kernel) != LW_OK ||
         lw_infer(kernel, inputs, ARGUMENTS + 1, layouts, batch->count) != LW_OK) {
         stop(lw_dtype_name(batch->dtype), lw_error_message());
@@ -147,12 +147,12 @@ static void run_batch(Batch *batch) {
         size_t length = strlen(source);
         snprintf(source + length, sizeof source - length, "%s%s", i ? ", " : "", batch->calls[i]);
     }
-    lw_array outputs[BATCH];
-    run_source(batch, source, outputs);
+    lw_layout layouts[BATCH];
+    run_source(batch, source, layouts);
     for (size_t i = 0; i < batch->count; i++) {
         Digest *digest = append(batch->digests);
         snprintf(digest->name, LINE_SIZE, "%s %s", lw_dtype_name(batch->dtype), batch->calls[i]);
-        digest->hash = hash_column(outputs[i].dtype, &batch->outputs[i]);
+        digest->hash = hash_column(layouts[i].dtype, &batch->outputs[i]);
     }
     batch->count = 0;
 }

@@ -212,8 +212,10 @@ class Plan:
         return is_simple and are_small and self._cost_of(self.reads[node]) <= _MASK_TENSORS
 
     def _is_cheap(self, node: FxNode) -> bool:
-        if node not in self.kinds or node in self._masks:
-            return node in self._masks
+        if node not in self.kinds:
+            return False
+        if node in self._masks:
+            return True
         if node.target in _CASTS:
             source, own = self.layout(node.args[0]).dtype, self.layout(node).dtype
             return bool(own in FLOATS and own.itemsize > source.itemsize)
