@@ -135,8 +135,12 @@ test("each target's text can be copied", async () => {
   await choose("of", "derivative");
   await choose("form", "kernel");
   await choose("lanes", "4");
+  // The button soon has its own label back, so polling could miss its answer.
+  await evaluate(`new MutationObserver(([{ target }]) => (window.answer ??= target.textContent))
+    .observe(${find("#copy-text")}, { childList: true })`);
   await click("#copy-text");
-  await until(`${find("#copy-text")}.textContent !== "Copy"`);
+  await until("window.answer");
+  assert.equal(await evaluate("window.answer"), "Copied");
   assert.equal(await evaluate("navigator.clipboard.readText()"),
     kernel.derivative("x").emit("wgsl", inputs, { width: 4 }));
 });
@@ -164,10 +168,15 @@ test("the link holds the page, and its expression stays text", async () => {
 
 test("a program that would take minutes gives way to the next", async () => {
   await open();
-  await follow({ expression: "sum(betaln(x[:, None, None], x[:, None] + x[:100]))" });
+  await evaluate(`window.stops = 0;
+    const { terminate } = Worker.prototype;
+    Worker.prototype.terminate = function () { window.stops++; terminate.call(this); }`);
+  // A much larger sum would be refused at once, since WebAssembly counts bytes in 32 bits.
+  await follow({ expression: "sum(betaln(x[:, None, None], x[:, None] + x[:20]))" });
   await until(`${find("form")}.ariaBusy === "true"`);
   await type("erf(x)");
   assert.match(await textOf("#text"), /fn lw_erf\(/);
+  assert.ok(await evaluate("window.stops") > 0, "the slow program ended by itself");
 });
 
 test("every example works", async () => {
