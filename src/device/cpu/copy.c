@@ -22,16 +22,16 @@
 enum { SECOND_LEVEL = 2, FIRST_LEVEL = 3 }; /* the cache that a prefetch fills */
 enum { VECTOR_BYTES = 16, GROUP = 4, COLUMNS_AHEAD = 8, SHORT_COLUMN = 16 };
 
-static Grid moved(Grid grid, int64_t rows, int64_t columns) {
+SPECIALISED Grid moved(Grid grid, int64_t rows, int64_t columns) {
     grid.data += rows * grid.row_stride + columns * grid.column_stride;
     return grid;
 }
 
-static Grid turned(Grid grid) {
+SPECIALISED Grid turned(Grid grid) {
     return (Grid){grid.data, grid.column_stride, grid.row_stride};
 }
 
-static Grid with_step(Grid grid, int64_t column_stride) {
+SPECIALISED Grid with_step(Grid grid, int64_t column_stride) {
     return (Grid){grid.data, grid.row_stride, column_stride};
 }
 
