@@ -13,6 +13,9 @@ typedef struct CpuKernel CpuKernel;
 /* Whether a variant may have this many strided operands, beside that many dense ones. */
 bool lw_cpu_takes_strides(size_t strided_count, size_t dense_count);
 
+/* False if every kernel runs on the interpreter. */
+bool lw_cpu_generates_code(void);
+
 /* Whether lw_cpu_run_rows can take many rows in one call of generated code. */
 bool lw_cpu_loops_over_rows(void);
 

@@ -182,6 +182,10 @@ bool lw_cpu_takes_strides(size_t strided_count, size_t dense_count) {
     return target && 2 * strided_count + dense_count <= target->stream_registers;
 }
 
+bool lw_cpu_generates_code(void) {
+    return lw_host_target() != NULL;
+}
+
 bool lw_cpu_loops_over_rows(void) {
     const Target *target = lw_host_target();
     return target && target->loops_over_rows;

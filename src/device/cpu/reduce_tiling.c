@@ -6,6 +6,8 @@ enum {
     SHORT_ROW = 16,       /* a shorter one does not fill a vector */
     FEW_ROWS = 16,        /* fewer make too short a run for lanes that go across */
     TRANSPOSED_ROWS = 48, /* fewer waste most of each cache line that a transposition reads */
+    SHORT_SCAN = 12,      /* these two are SHORT_ROW and FEW_ROWS for a scan */
+    FEW_SCANNED_ROWS = 24,
 
     TILE_BYTES = 128 << 10,      /* of all that it touches, which stays in the second-level cache */
     SHORT_TILE_BYTES = 16 << 10, /* the same for short rows and the first-level cache */
@@ -17,6 +19,7 @@ enum {
     LONGEST_SPAN = 256 * REDUCTION_BLOCK,
     SHORT_COLUMN = 2 * REDUCTION_PARTIALS, /* its partials are half as many as its elements */
     FEWEST_ACROSS = 64,
+    FEW_TILES = 4,
     ACROSS_BYTES = 4 << 10, /* memory is quick in runs of a page */
     LOCAL_POSITIONS = 2048,
     SCANNED_BYTES = 16 << 10, /* of prefixes, which each level passes through */
@@ -109,6 +112,16 @@ static bool holds_tiles(const CpuReduce *reduce) {
     return false;
 }
 
+/* Their rows. A last tile that is too short for a period is as slow as several whole ones, so
+ * if there are few, the others share its rows. */
+static int64_t equal_tiles(int64_t rows, int64_t most) {
+    int64_t even = lw_divide_up(rows, lw_divide_up(rows, most));
+    int64_t each = lw_min(rows, lw_divide_up(even, FEWEST_ACROSS) * FEWEST_ACROSS);
+    int64_t whole = rows / each;
+    return whole <= FEW_TILES && rows % each < REDUCTION_PARTIALS ? lw_divide_up(rows, whole)
+                                                                  : each;
+}
+
 /* A tile that is read once, in place, need not fit in the cache. Its partials should. */
 static void tile_across(CpuReduce *reduce, bool is_reread) {
     reduce->span = lw_min(reduce->length, REDUCTION_BLOCK);
@@ -120,10 +133,7 @@ static void tile_across(CpuReduce *reduce, bool is_reread) {
     } else if (!reduce->may_reorder && reduce->span <= SHORT_COLUMN) {
         most = lw_min(most, MOST_PARTIALS / lw_divide_up(reduce->span, 2));
     }
-    /* The tiles are equal, so that the last is not too short for a period. */
-    int64_t rows = lw_plane_rows(reduce);
-    int64_t even = lw_divide_up(rows, lw_divide_up(rows, lw_max(most, FEWEST_ACROSS)));
-    reduce->tile_rows = lw_min(rows, lw_divide_up(even, FEWEST_ACROSS) * FEWEST_ACROSS);
+    reduce->tile_rows = equal_tiles(lw_plane_rows(reduce), lw_max(most, FEWEST_ACROSS));
 }
 
 static void tile_along(CpuReduce *reduce, bool whole_rows, int64_t rereads) {
@@ -191,14 +201,17 @@ static void place_buffer(CpuReduce *reduce, TileOperand *operand) {
             reduce, (reduce->local_positions + CPU_LONGEST_PERIOD) * seen->along);
         return;
     }
-    if (operand->role == ROLE_KEPT && reduce->scan.task && !reduce->runs_across) {
+    bool is_in_scan = operand->role == ROLE_KEPT && reduce->scan.task;
+    if (is_in_scan && !reduce->runs_across) {
         int64_t group = lw_min(lw_power_above(reduce->span), CPU_WIDEST_SCAN);
         *seen = (Strides){lw_divide_up(reduce->span, group) * group * size, size};
         operand->buffer =
             lw_reserve_scratch(reduce, seen->across * reduce->tile_rows + CPU_SCAN_ROOM * size);
         return;
     }
-    if (!fills_tile(operand)) {
+    if (is_in_scan) {
+        *seen = (Strides){size, lw_padded_line(reduce->tile_rows, size)};
+    } else if (!fills_tile(operand)) {
         *seen = operand->own.along != 0 ? (Strides){0, size} : (Strides){size, 0};
     } else if (operand->is_streamed) {
         *seen = operand->own;
@@ -311,17 +324,38 @@ static bool is_dense_with(const CpuReduce *reduce, Strides unit) {
     return true;
 }
 
-/* Either way, operands that are dense over a whole tile make long runs of short rows. */
-static bool should_run_across(const CpuReduce *reduce, bool is_reread) {
+/* Short rows that lie end to end and fill whole vectors are one long run. */
+static bool is_one_run(const CpuReduce *reduce) {
+    int64_t length = reduce->length;
+    return length > 1 && length == lw_power_above(length) &&
+           is_dense_with(reduce, (Strides){length, 1});
+}
+
+static bool should_fold_across(const CpuReduce *reduce, bool is_reread) {
     int64_t rows = lw_plane_rows(reduce);
     int64_t length = reduce->length;
     if (length < SHORT_ROW) {
-        bool is_flat = length > 1 && length == lw_power_above(length) && !is_reread &&
-                       is_dense_with(reduce, (Strides){length, 1});
-        return rows > length && !is_flat;
+        return rows > length && (is_reread || !is_one_run(reduce));
     }
-    return lies_across(reduce) &&
-           (rows >= FEW_ROWS || (!is_reread && is_dense_with(reduce, (Strides){1, rows})));
+    if (lies_across(reduce)) {
+        return rows >= FEW_ROWS || (!is_reread && is_dense_with(reduce, (Strides){1, rows}));
+    }
+    /* Less than a period is slow along a row. But stacks stay fused only that way. */
+    return length > SHORT_ROW && length < REDUCTION_PARTIALS && rows > length &&
+           reduce->stack.depth == 0;
+}
+
+/* Along a row, the interpreter would take the lowest levels an element at a time. */
+static bool should_scan_across(const CpuReduce *reduce) {
+    int64_t rows = lw_plane_rows(reduce);
+    int64_t length = reduce->length;
+    if (!lw_cpu_generates_code()) {
+        return rows > length || rows >= FEW_ROWS;
+    }
+    if (lies_across(reduce)) {
+        return rows > length || rows >= FEW_SCANNED_ROWS;
+    }
+    return rows > length && length < SHORT_SCAN && !is_one_run(reduce);
 }
 
 int64_t lw_choose_cpu_span(Queue *queue, Task *task) {
@@ -335,8 +369,9 @@ int64_t lw_choose_cpu_span(Queue *queue, Task *task) {
     }
     bool has_stacks = task->stack.depth > 0;
     bool whole_rows = (task->step_count > 1 || has_stacks) && !reduce->scan.task;
-    bool is_reread = lw_count_passes(task) > 1 || reduce->scan.task;
-    reduce->runs_across = should_run_across(reduce, is_reread);
+    bool is_reread = lw_count_passes(task) > 1;
+    reduce->runs_across =
+        reduce->scan.task ? should_scan_across(reduce) : should_fold_across(reduce, is_reread);
     if (has_stacks && reduce->runs_across) {
         return 0;
     }

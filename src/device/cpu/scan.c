@@ -80,8 +80,8 @@ double lw_compile_cpu_scan(Queue *queue, CpuReduce *reduce, int64_t *kernel_byte
         scan->copy_out = last->is_copy ? last : NULL;
         scan->fetches_ahead = lw_outgrows_cache(elements * (double)lw_element_bytes(reduce));
     }
-    scan->lines = lw_reserve_scratch(reduce, (levels + 1) * reduce->tile_rows *
-                                                 reduce->operands[scan->task->row].size);
+    int64_t line = lw_padded_line(reduce->tile_rows, reduce->operands[scan->task->row].size);
+    scan->lines = lw_reserve_scratch(reduce, (levels + 1) * line);
     return LEVELS_TAKEN * lw_cpu_cost(scan->chains[0]);
 }
 
@@ -126,7 +126,10 @@ static void combine_runs(Tile *tile, Carries carries, char *later, char *result,
 static void carry_into(Tile *tile, Carries carries, Grid later, Grid result, int64_t length,
                        Repeat repeat) {
     if (tile->reduce->runs_across) {
-        combine_runs(tile, carries, later.data, result.data, tile->rows,
+        int64_t size = later.row_stride;
+        bool is_padded = later.data == result.data; /* for only the scan's own lines are both */
+        combine_runs(tile, carries, later.data, result.data,
+                     is_padded ? lw_padded_line(tile->rows, size) / size : tile->rows,
                      (Repeat){length, 0, later.column_stride, result.column_stride}, repeat);
     } else {
         combine_runs(tile, carries, later.data, result.data, length,
@@ -247,7 +250,8 @@ static void store_totals(Tile *tile, Grid rows, size_t operand) {
 static Grid line_of(const Tile *tile, int level) {
     const CpuReduce *reduce = tile->reduce;
     int64_t size = reduce->operands[reduce->scan.task->row].size;
-    return (Grid){tile->scratch + reduce->scan.lines + level * reduce->tile_rows * size, size, 0};
+    int64_t line = lw_padded_line(reduce->tile_rows, size);
+    return (Grid){tile->scratch + reduce->scan.lines + level * line, size, 0};
 }
 
 static void take_lines(Tile *tile, uint64_t levels, Grid rows, Grid result, int64_t length) {
