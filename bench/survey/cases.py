@@ -247,7 +247,7 @@ def reductions() -> Iterator[Case]:
 
 
 def statistics() -> Iterator[Case]:
-    axes = [*AXES[:3], ((1 << 22,), None)]
+    axes = [*AXES[:3], ((1 << 22,), None), ((18_000, 7), -1), ((6500, 20), -1), ((6500, 20), 0)]
     for name, dtype, (shape, axis) in product(["var", "nanmean", "cumsum"], FLOATS, axes):
         text = f"{name}(x, axis={0 if axis is None else axis})"
         yield Case("scan" if name == "cumsum" else "statistic", text, {"x": Operand(dtype, shape)})
@@ -356,7 +356,7 @@ def look_ups() -> Iterator[Case]:
     for dtype, index in [("float32", "int64"), ("float64", "int32"), ("uint8", "int32")]:
         t, i = Operand(dtype, (256,)), Operand(index, FLAT, (0, 255))
         yield Case("take", "t[i]", {"t": t, "i": i}, numpy="take(t, i)")
-    for rows, columns, count in [(4096, 64, 2048), (32_000, 768, 2048)]:
+    for rows, columns, count in [(1000, 4, 32_768), (4096, 64, 2048), (32_000, 768, 2048)]:
         t, i = Operand("float32", (rows, columns)), Operand("int64", (count,), (0, rows - 1))
         yield Case("embedding", "t[i]", {"t": t, "i": i}, numpy="take(t, i, 0)")
 

@@ -26,4 +26,4 @@ def check_order(device, dtype, shapes):
 
 if __name__ == "__main__":
     for each in ["f4", "f8", "c8"]:
-        check_order("cpu", each, [(17,), (257,), (70_000,), (600, 40)])
+        check_order("cpu", each, [(17,), (257,), (70_000,), (600, 40), (90, 8), (90, 13), (300, 25)])
