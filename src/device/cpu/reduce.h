@@ -4,7 +4,7 @@
  * all of the task's steps while it is in the cache, and threads share the tiles. A kernel's vector
  * lanes go one of two ways:
  *
- *   along   a row. This suits dense rows of 32 elements or more, or of a power of two.
+ *   along   a row. This suits most dense rows of 16 elements or more.
  *   across  the tile's rows, one lane for each. This suits shorter rows, and outer axes.
  *
  * An operand that is not dense in that direction is copied through a buffer. reduce_tiling.c makes
@@ -129,9 +129,11 @@ static inline bool lw_takes_spans_in_order(const CpuReduce *reduce) {
     return reduce->scan.task && !reduce->scan.task->is_cut;
 }
 
-/* The bytes of a scan's line. It is combined in place, where part of a vector is very slow. */
+/* The bytes of a scan's line. Generated code is very slow on part of a vector in place, so for it
+ * they are rounded up to whole cache lines. */
 static inline int64_t lw_padded_line(int64_t rows, int64_t size) {
-    return (int64_t)lw_round_to_lines((size_t)(rows * size));
+    int64_t bytes = rows * size;
+    return lw_cpu_generates_code() ? (int64_t)lw_round_to_lines((size_t)bytes) : bytes;
 }
 
 /* Gives the offset of that much scratch memory. */

@@ -3,11 +3,11 @@
 #include "device/cpu/reduce.h"
 
 enum {
-    SHORT_ROW = 16,       /* a shorter one does not fill a vector */
-    FEW_ROWS = 16,        /* fewer make too short a run for lanes that go across */
-    TRANSPOSED_ROWS = 48, /* fewer waste most of each cache line that a transposition reads */
-    SHORT_SCAN = 12,      /* these two are SHORT_ROW and FEW_ROWS for a scan */
-    FEW_SCANNED_ROWS = 24,
+    SHORT_ROW = 16,         /* a shorter one does not fill a vector */
+    FEW_ROWS = 16,          /* fewer make too short a run for lanes that go across */
+    TRANSPOSED_ROWS = 48,   /* fewer waste most of each cache line that a transposition reads */
+    SHORT_SCAN = 12,        /* SHORT_ROW for a scan */
+    SHORT_SINGLE_FOLD = 24, /* from here, one fold gains less across than a transposition costs */
 
     TILE_BYTES = 128 << 10,      /* of all that it touches, which stays in the second-level cache */
     SHORT_TILE_BYTES = 16 << 10, /* the same for short rows and the first-level cache */
@@ -19,7 +19,6 @@ enum {
     LONGEST_SPAN = 256 * REDUCTION_BLOCK,
     SHORT_COLUMN = 2 * REDUCTION_PARTIALS, /* its partials are half as many as its elements */
     FEWEST_ACROSS = 64,
-    FEW_TILES = 4,
     ACROSS_BYTES = 4 << 10, /* memory is quick in runs of a page */
     LOCAL_POSITIONS = 2048,
     SCANNED_BYTES = 16 << 10, /* of prefixes, which each level passes through */
@@ -46,6 +45,11 @@ static bool fills_tile(const TileOperand *operand) {
            (is_read_or_written(operand) && operand->own.across != 0 && operand->own.along != 0);
 }
 
+/* Whether a tile of it is read from an array, or written to one. */
+static bool lies_in_memory(const TileOperand *operand) {
+    return fills_tile(operand) && operand->role != ROLE_POSITION && operand->array;
+}
+
 /* Short rows need many neighbours more than they need near ones. */
 static void choose_row_axis(CpuReduce *reduce) {
     Loop *loop = &reduce->loop;
@@ -70,7 +74,7 @@ static bool lies_across(const CpuReduce *reduce) {
     int64_t balance = 0;
     for (size_t i = 0; i < reduce->operand_count; i++) {
         const TileOperand *operand = &reduce->operands[i];
-        if (fills_tile(operand) && operand->role != ROLE_POSITION && operand->array) {
+        if (lies_in_memory(operand)) {
             bool is_across = lw_magnitude(operand->own.across) < lw_magnitude(operand->own.along);
             balance += is_across ? operand->size : -operand->size;
         }
@@ -112,16 +116,6 @@ static bool holds_tiles(const CpuReduce *reduce) {
     return false;
 }
 
-/* Their rows. A last tile that is too short for a period is as slow as several whole ones, so
- * if there are few, the others share its rows. */
-static int64_t equal_tiles(int64_t rows, int64_t most) {
-    int64_t even = lw_divide_up(rows, lw_divide_up(rows, most));
-    int64_t each = lw_min(rows, lw_divide_up(even, FEWEST_ACROSS) * FEWEST_ACROSS);
-    int64_t whole = rows / each;
-    return whole <= FEW_TILES && rows % each < REDUCTION_PARTIALS ? lw_divide_up(rows, whole)
-                                                                  : each;
-}
-
 /* A tile that is read once, in place, need not fit in the cache. Its partials should. */
 static void tile_across(CpuReduce *reduce, bool is_reread) {
     reduce->span = lw_min(reduce->length, REDUCTION_BLOCK);
@@ -133,7 +127,10 @@ static void tile_across(CpuReduce *reduce, bool is_reread) {
     } else if (!reduce->may_reorder && reduce->span <= SHORT_COLUMN) {
         most = lw_min(most, MOST_PARTIALS / lw_divide_up(reduce->span, 2));
     }
-    reduce->tile_rows = equal_tiles(lw_plane_rows(reduce), lw_max(most, FEWEST_ACROSS));
+    /* The tiles are equal, so that the last is not too short for a period. */
+    int64_t rows = lw_plane_rows(reduce);
+    int64_t even = lw_divide_up(rows, lw_divide_up(rows, lw_max(most, FEWEST_ACROSS)));
+    reduce->tile_rows = lw_min(rows, lw_divide_up(even, FEWEST_ACROSS) * FEWEST_ACROSS);
 }
 
 static void tile_along(CpuReduce *reduce, bool whole_rows, int64_t rereads) {
@@ -331,29 +328,37 @@ static bool is_one_run(const CpuReduce *reduce) {
            is_dense_with(reduce, (Strides){length, 1});
 }
 
-static bool should_fold_across(const CpuReduce *reduce, bool is_reread) {
+/* Along a row, each fold is slow on less than a period. That outweighs one transposition. */
+static bool repays_transposing(const CpuReduce *reduce) {
+    int transposed = 0;
+    int results = 0;
+    for (size_t i = 0; i < reduce->operand_count; i++) {
+        transposed += lies_in_memory(&reduce->operands[i]);
+        results += reduce->operands[i].role == ROLE_RESULT;
+    }
+    return transposed == 1 && reduce->length > SHORT_ROW &&
+           reduce->length < (results > 1 ? REDUCTION_PARTIALS : SHORT_SINGLE_FOLD);
+}
+
+static bool should_fold_across(const CpuReduce *reduce, bool is_reread, bool runs_in_ranges) {
     int64_t rows = lw_plane_rows(reduce);
-    int64_t length = reduce->length;
-    if (length < SHORT_ROW) {
-        return rows > length && (is_reread || !is_one_run(reduce));
+    if (reduce->length < SHORT_ROW) {
+        return rows > reduce->length && (is_reread || !is_one_run(reduce));
     }
     if (lies_across(reduce)) {
         return rows >= FEW_ROWS || (!is_reread && is_dense_with(reduce, (Strides){1, rows}));
     }
-    /* Less than a period is slow along a row. But stacks stay fused only that way. */
-    return length > SHORT_ROW && length < REDUCTION_PARTIALS && rows > length &&
-           reduce->stack.depth == 0;
+    /* A range may be a single row, and stacks stay fused only along the rows. */
+    return rows >= FEWEST_ACROSS && !runs_in_ranges && reduce->stack.depth == 0 &&
+           repays_transposing(reduce);
 }
 
 /* Along a row, the interpreter would take the lowest levels an element at a time. */
 static bool should_scan_across(const CpuReduce *reduce) {
     int64_t rows = lw_plane_rows(reduce);
     int64_t length = reduce->length;
-    if (!lw_cpu_generates_code()) {
+    if (lies_across(reduce) || !lw_cpu_generates_code()) {
         return rows > length || rows >= FEW_ROWS;
-    }
-    if (lies_across(reduce)) {
-        return rows > length || rows >= FEW_SCANNED_ROWS;
     }
     return rows > length && length < SHORT_SCAN && !is_one_run(reduce);
 }
@@ -370,8 +375,9 @@ int64_t lw_choose_cpu_span(Queue *queue, Task *task) {
     bool has_stacks = task->stack.depth > 0;
     bool whole_rows = (task->step_count > 1 || has_stacks) && !reduce->scan.task;
     bool is_reread = lw_count_passes(task) > 1;
-    reduce->runs_across =
-        reduce->scan.task ? should_scan_across(reduce) : should_fold_across(reduce, is_reread);
+    reduce->runs_across = reduce->scan.task
+                              ? should_scan_across(reduce)
+                              : should_fold_across(reduce, is_reread, queue->call->runs_in_ranges);
     if (has_stacks && reduce->runs_across) {
         return 0;
     }

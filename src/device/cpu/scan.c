@@ -127,7 +127,8 @@ static void carry_into(Tile *tile, Carries carries, Grid later, Grid result, int
                        Repeat repeat) {
     if (tile->reduce->runs_across) {
         int64_t size = later.row_stride;
-        bool is_padded = later.data == result.data; /* for only the scan's own lines are both */
+        /* Only lines in the scratch memory are combined in place, and those are padded. */
+        bool is_padded = later.data == result.data;
         combine_runs(tile, carries, later.data, result.data,
                      is_padded ? lw_padded_line(tile->rows, size) / size : tile->rows,
                      (Repeat){length, 0, later.column_stride, result.column_stride}, repeat);
