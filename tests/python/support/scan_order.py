@@ -25,5 +25,6 @@ def check_order(device, dtype, shapes):
 
 
 if __name__ == "__main__":
+    shapes = [(17,), (257,), (70_000,), (600, 40), (90, 8), (90, 13), (300, 25)]
     for each in ["f4", "f8", "c8"]:
-        check_order("cpu", each, [(17,), (257,), (70_000,), (600, 40), (90, 8), (90, 13), (300, 25)])
+        check_order("cpu", each, shapes)
